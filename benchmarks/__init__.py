@@ -1,0 +1,1 @@
+"""Our timings beside the peers, in one run: `make bench`."""

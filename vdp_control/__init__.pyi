@@ -1,0 +1,16 @@
+from . import analysis as analysis
+from .control.controller import Controller as Controller
+from .control.controller import Outcome as Outcome
+from .control.controller import Status as Status
+from .control.guard import Guard as Guard
+from .control.mpc import MPC as MPC
+from .control.policy import Policy as Policy
+from .control.policy import load_policy as load_policy
+from .control.simulator import simulate as simulate
+from .errors import InputError as InputError
+from .errors import RunError as RunError
+from .errors import VdpError as VdpError
+from .learning.distillation import distill as distill
+from .problem.loading import load_problem as load_problem
+from .problem.problem import Problem as Problem
+from .scoring.scores import evaluate as evaluate

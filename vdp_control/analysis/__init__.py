@@ -1,0 +1,1 @@
+"""The tangent kernel, convergence bounds, and the sources' experiments."""

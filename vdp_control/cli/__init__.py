@@ -1,0 +1,63 @@
+"""The `vdp` command: one module a verb, imported when it is asked for."""
+
+import logging
+from importlib import import_module
+from typing import Any
+
+import click
+
+from vdp_control.errors import InputError, VdpError
+
+VERBS = (
+    "demo",
+    "simulate",
+    "run",
+    "node",
+    "train",
+    "distill",
+    "evaluate",
+    "certify",
+    "deadline",
+    "export",
+    "inspect",
+    "analyze",
+    "reproduce",
+)
+EXTRAS = {"torch": "train", "matplotlib": "train", "sympy": "train", "scipy": "train"}
+EXTRAS |= {"jinja2": "train", "rclpy": "ros", "dask": "dask", "distributed": "dask"}
+
+
+class Verbs(click.Group):
+    """Finds the verbs, and turns the errors that users can mend into messages."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(VERBS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in VERBS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except VdpError as error:
+            message, status = str(error), error.exit_status
+        except OSError as error:
+            message, status = str(error), VdpError.exit_status
+        except ModuleNotFoundError as error:
+            extra = EXTRAS.get((error.name or "").partition(".")[0])
+            if extra is None:
+                raise
+            message = f"{error.name} is not installed: install vdp_control with its [{extra}] extra"
+            status = InputError.exit_status
+        click.echo(f"Error: {message}", err=True)
+        ctx.exit(status)
+
+
+@click.group(cls=Verbs, context_settings={"show_default": True, "max_content_width": 100})
+@click.version_option(package_name="vdp_control")
+def main() -> None:
+    """Replace a nonlinear MPC by a small network, and show how far it can be trusted.
+
+    Exit status: 0 done, 1 a run or a check failed, 2 bad input.
+    """
+    logging.basicConfig(format="%(message)s")

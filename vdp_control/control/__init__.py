@@ -1,0 +1,1 @@
+"""Controllers, the loop around them, and the simulator."""

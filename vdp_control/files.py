@@ -1,0 +1,47 @@
+"""Where the package's own files are, and how it writes the user's."""
+
+import os
+import uuid
+from pathlib import Path
+
+import platformdirs
+
+from vdp_control.errors import InputError, RunError
+
+
+def bundled(*parts: str) -> Path:
+    """Return a path in config/, models/ or launch/, in a checkout or an installation."""
+    parents = Path(__file__).resolve().parents
+    for folder in [parents[1], *(prefix / "share" / "vdp_control" for prefix in parents)]:
+        if (folder / "package.xml").is_file():
+            return folder.joinpath(*parts)
+    raise RunError(f"no share/vdp_control folder above {parents[0]}: install the package again")
+
+
+def cache_folder(name: str) -> Path:
+    """Return a folder under $XDG_CACHE_HOME/vdp_control, creating it if need be."""
+    folder = platformdirs.user_cache_path("vdp_control") / name
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes | str) -> None:
+    """Write a file and its folders, so that an interruption leaves the earlier file whole."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"cannot write {path}: it exists and is not a regular file")
+    if target.suffix in {".mcap", ".db3"} and target.exists():
+        raise InputError(f"cannot write {path}: it is a bag, and bags are never overwritten")
+    draft = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("xb") as file:
+                file.write(content.encode() if isinstance(content, str) else content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error

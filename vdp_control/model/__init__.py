@@ -1,0 +1,1 @@
+"""The model file: write, read, translate, hash and export as C."""

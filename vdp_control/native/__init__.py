@@ -1,0 +1,1 @@
+"""Turning numeric Python and CasADi expressions into cached machine code."""

@@ -1,0 +1,1 @@
+"""The six ROS nodes and the graph that joins them."""

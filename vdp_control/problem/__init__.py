@@ -1,0 +1,1 @@
+"""Problem files: expressions, discretisation and reference signals."""

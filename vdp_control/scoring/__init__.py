@@ -1,0 +1,1 @@
+"""Scores, held-out bounds and certificates."""
