@@ -1,0 +1,50 @@
+"""From a name, a path or a text to a checked problem."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from vdp_control.errors import InputError, unknown_name
+from vdp_control.files import bundled
+from vdp_control.problem.checks import check_dynamics
+from vdp_control.problem.documents import parse_yaml, read_yaml
+from vdp_control.problem.fields import MAX_NAME
+from vdp_control.problem.problem import Problem, overridden
+
+
+def load_problem(problem: str | os.PathLike[str] | Problem, /, **overrides: Any) -> Problem:
+    """Read a problem file, or the bundled problem of that name.
+
+    Keywords override the file, and mappings are merged into it key by key:
+    `load_problem("van_der_pol", horizon=20, parameters={"mu": 2})`.
+    """
+    if isinstance(problem, Problem):
+        return _checked(problem.model_dump(), overrides, problem.name) if overrides else problem
+    path = _find(problem)
+    return _checked({"name": path.stem[:MAX_NAME]} | read_yaml(path), overrides, str(path))
+
+
+def parse_problem(text: str | bytes, source: str) -> Problem:
+    """Read the text of a problem file. Errors name `source` as where it came from."""
+    return _checked(parse_yaml(text, source), {}, source)
+
+
+def bundled_problems() -> dict[str, Path]:
+    """Return the problem files that come with the package, by name."""
+    return {path.stem: path for path in sorted(bundled("config", "problems").glob("*.yaml"))}
+
+
+def _find(name: str | os.PathLike[str]) -> Path:
+    path = Path(name)
+    if path.is_file() or path.suffix or os.fspath(name) != path.name:
+        return path
+    problems = bundled_problems()
+    if path.name not in problems:
+        raise InputError(f"no such file, and {unknown_name('problem', path.name, problems)}")
+    return problems[path.name]
+
+
+def _checked(content: dict[str, Any], overrides: dict[str, Any], source: str) -> Problem:
+    problem = overridden(content, overrides, source)
+    check_dynamics(problem, source)
+    return problem
