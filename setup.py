@@ -22,7 +22,7 @@ setup(
     license=MANIFEST.findtext("license"),
     python_requires=">=3.11",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={"": ["py.typed", "*.pyi", "*.jinja", "*.html"]},
+    package_data={"": ["py.typed", "*.jinja", "*.html"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
@@ -32,7 +32,6 @@ setup(
         "casadi>=3.7",
         "click>=8.1",
         "filelock",
-        "lazy-loader",
         "mcap>=1.2",
         "numpy>=1.26",
         "onnx>=1.16",
@@ -54,7 +53,7 @@ setup(
             "ros-std-msgs",
             "ros-std-srvs",
         ],
-        "train": ["jinja2", "matplotlib", "scipy", "sympy", "torch"],
+        "train": ["jinja2", "matplotlib", "scipy", "sympy", "threadpoolctl", "torch"],
         "dask": ["dask[distributed]"],
         "dev": [
             "do-mpc",

@@ -1,6 +1,37 @@
 """Replace a nonlinear MPC by a small network, and show how far it can be trusted."""
 
-import lazy_loader
+# Launch files import this package outside its environment: the standard library only, here.
+from importlib import import_module
+from typing import Any
 
-# The public names are listed in __init__.pyi, and imported on first use.
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_HOMES = {
+    "load_problem": "problem.loading",
+    "Problem": "problem.problem",
+    "Controller": "control.controller",
+    "Outcome": "control.controller",
+    "Status": "control.controller",
+    "MPC": "control.mpc",
+    "Policy": "control.policy",
+    "load_policy": "control.policy",
+    "Guard": "control.guard",
+    "simulate": "control.simulator",
+    "evaluate": "scoring.scores",
+    "distill": "learning.distillation",
+    "InputError": "errors",
+    "RunError": "errors",
+    "VdpError": "errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    """Import each public name when it is first used."""
+    if name == "analysis":
+        return import_module(f"{__name__}.analysis")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "analysis"]

@@ -23,8 +23,10 @@ VERBS = (
     "analyze",
     "reproduce",
 )
-EXTRAS = {"torch": "train", "matplotlib": "train", "sympy": "train", "scipy": "train"}
-EXTRAS |= {"jinja2": "train", "rclpy": "ros", "dask": "dask", "distributed": "dask"}
+EXTRAS = dict.fromkeys(
+    ["jinja2", "matplotlib", "scipy", "sympy", "threadpoolctl", "torch"], "train"
+)
+EXTRAS |= {"rclpy": "ros", "dask": "dask", "distributed": "dask"}
 
 
 class Verbs(click.Group):

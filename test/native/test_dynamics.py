@@ -1,0 +1,39 @@
+import casadi as ca
+import numpy as np
+import pytest
+
+from vdp_control import load_problem
+from vdp_control.native.dynamics import step_kernel
+from vdp_control.native.program import Program
+from vdp_control.native.symbolic import SYMBOLIC_FUNCTIONS, trace
+from vdp_control.problem.expressions import FUNCTIONS
+
+
+@pytest.mark.parametrize("name", ["van_der_pol", "stirred_tank", "quadcopter"])
+def test_the_kernel_steps_as_numpy_does(name):
+    problem = load_problem(name)
+    rng = np.random.default_rng(0)
+    x, u = rng.uniform(*problem.x_range.T), rng.uniform(*problem.u_limits.T)
+    expected = problem.advance(x, u)
+    Program(step_kernel(problem), x, u, x)(x, u, x)
+    np.testing.assert_allclose(x, expected, rtol=1e-12)
+
+
+def test_a_varied_parameter_follows_the_inputs():
+    problem = load_problem("van_der_pol")
+    x, u, x_next = np.array([0.3, 1.0]), np.array([0.5, 1.2]), np.zeros(2)
+    Program(step_kernel(problem, varied=["mu"]), x, u, x_next)(x, u, x_next)
+    np.testing.assert_allclose(x_next, problem.replace(parameters={"mu": 1.2}).advance(x, u[:1]))
+
+
+def test_every_function_and_its_derivative_compiles():
+    def maths(x):
+        y = [f(*ca.vertsplit(x)[: FUNCTIONS[name].nin]) for name, f in SYMBOLIC_FUNCTIONS.items()]
+        y = ca.vertcat(*y, x[0] ** x[1], x[0] ** -3, 2 * x[1] ** 2.5, -1 / x[0] - -2)
+        return ca.vertcat(y, ca.vec(ca.jacobian(y, x)))
+
+    kernel = trace(maths, 2)
+    x, (actual, expected) = np.array([0.3, 0.7]), np.zeros((2, kernel.function.nnz_out(0)))
+    kernel(x, expected)
+    Program(kernel, x, actual)(x, actual)
+    np.testing.assert_allclose(actual, expected, rtol=1e-13)
