@@ -1,0 +1,205 @@
+"""The model file: one ONNX graph, with its problem, region and history in the metadata."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import helper, numpy_helper
+from pydantic import BaseModel, FiniteFloat, Json, ValidationError
+from pydantic_core import to_json
+
+from vdp_control.arrays import Array
+from vdp_control.errors import InputError, unknown_name
+from vdp_control.files import bundled, write_atomically
+from vdp_control.model.building import build_graph
+from vdp_control.model.network import Network
+from vdp_control.model.translation import check_contained, translate
+from vdp_control.problem.loading import parse_problem
+from vdp_control.problem.problem import Problem
+
+FORMAT_VERSION = 1
+IR_VERSION, OPSET = 7, 13  # pinned, because an older runtime refuses a newer file
+MAX_BYTES = 2**26
+PREFIX = "vdp_control."  # of our keys in the ONNX metadata
+
+
+class _Metadata(BaseModel):
+    problem: str
+    region: Json[list[tuple[FiniteFloat, FiniteFloat]]]
+    training: Json[dict[str, Any]]
+    rest: Json[dict[str, str]] | None = None
+    certificate: Json[dict[str, Any]] | None = None
+
+
+class Model:
+    """A checked model file. Make one with `read_model` or `build_model`.
+
+    Attributes:
+        problem: the problem whose MPC the network replaces.
+        region: (nz, 2), the box of z = (x, ref, u_prev) that it was trained on.
+        training: how it was trained.
+        graph: the network.
+        hash: SHA-256 of the graph, the problem and the region.
+        certificate: the stored certificate, or None if there is none or it is void.
+        certificate_void: whether one is stored, and it or the model has been edited since.
+        content: the bytes of the file.
+    """
+
+    def __init__(self, content: bytes, source: str = "the model") -> None:
+        self.content = content
+        try:
+            self._read(onnx.load_model_from_string(content))
+        except DecodeError:
+            raise InputError(f"{source}: this is not an ONNX file, or it is cut short") from None
+        except ValidationError as error:
+            key, reason = error.errors()[0]["loc"][0], error.errors()[0]["msg"]
+            raise InputError(f"{source}: metadata {PREFIX}{key}: {reason}") from None
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
+        except (onnx.checker.ValidationError, ValueError) as error:
+            raise InputError(f"{source}: this is not a valid ONNX file: {error}") from None
+
+    def _read(self, proto: onnx.ModelProto) -> None:
+        entries = _entries(proto)
+        _check_versions(proto, entries.get("format"))
+        check_contained(proto.graph)
+        onnx.checker.check_model(_bare(proto.graph))
+        self._metadata = metadata = _Metadata.model_validate(entries)
+        self.problem = parse_problem(metadata.problem, "its problem")
+        self.graph = translate(proto.graph, self.problem.nz, self.problem.nu)
+        self.training = metadata.training
+        self.region: Array = np.array(metadata.region)
+        self.region.flags.writeable = False
+        if len(self.region) != self.problem.nz or (np.diff(self.region) < 0).any():
+            raise InputError(f"its region needs a [low, high] for each of {self.problem.z_names}")
+        graph = proto.graph.SerializeToString(deterministic=True)
+        self.hash = _digest(graph, entries["problem"].encode(), entries["region"].encode())
+        sealed = entries.get("seal") == self._seal(entries.get("certificate", ""))
+        self.certificate = metadata.certificate if sealed else None
+        self.certificate_void = metadata.certificate is not None and not sealed
+
+    def _seal(self, certificate: str) -> str:
+        return _digest(self.hash.encode(), certificate.encode())
+
+    @property
+    def parameter_count(self) -> int:
+        """The number of weights and biases."""
+        return self.graph.parameter_count
+
+    def runnable(self) -> bytes:
+        """Return an ONNX file of the checked graph alone, to hand to a runtime."""
+        content: bytes = _bare(onnx.load_model_from_string(self.content).graph).SerializeToString()
+        return content
+
+    def with_certificate(self, certificate: Mapping[str, Any]) -> "Model":
+        """Return this model with a certificate, which any later edit voids."""
+        proto, text = onnx.load_model_from_string(self.content), _json(certificate)
+        return _with_entries(proto, {"certificate": text, "seal": self._seal(text)})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the file atomically."""
+        write_atomically(path, self.content)
+
+
+def build_model(
+    problem: Problem, network: Network, region: Array, training: Mapping[str, Any]
+) -> Model:
+    """Make the model of a network trained on `region` (nz, 2); `training` is stored as JSON."""
+    entries = {
+        "format": str(FORMAT_VERSION),
+        "problem": problem.to_yaml(),
+        "region": _json(region),
+        "training": _json(training),
+    }
+    if network.rest is not None:
+        entries["rest"] = _json(network.rest)
+    return _with_entries(_bare(build_graph(problem, network)), entries)
+
+
+def read_model(source: str | os.PathLike[str]) -> Model:
+    """Read a model file, given its path or the bare name of a bundled model."""
+    path = Path(source)
+    if not path.is_file() and str(source) == path.stem:
+        models = {file.stem: file for file in sorted(bundled("models").glob("*.onnx"))}
+        if path.stem not in models:
+            raise InputError(unknown_name("model", path.stem, models))
+        path = models[path.stem]
+    if not path.is_file():
+        raise InputError(f"{source}: there is no such model file")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{source}: a model file may hold at most {MAX_BYTES >> 20} MiB")
+    try:
+        return Model(path.read_bytes(), str(source))
+    except OSError as error:
+        raise InputError(f"cannot read {source}: {error.strerror}") from error
+
+
+def read_network(model: Model) -> Network:
+    """Return the layers of a model, provided that they are all there is to its graph."""
+    graph = onnx.load_model_from_string(model.content).graph
+    arrays = {t.name: numpy_helper.to_array(t).astype(float) for t in graph.initializer}
+    layers = range(sum(name.startswith("weights_") for name in arrays))
+    try:
+        network = Network(
+            weights=[arrays[f"weights_{i}"] for i in layers],
+            biases=[arrays[f"bias_{i}"] for i in layers],
+            activation="relu" if any(node.op_type == "Relu" for node in graph.node) else "tanh",
+            z_offset=arrays["z_offset"].ravel(),
+            z_scale=arrays["z_scale"],
+            u_offset=arrays.get("u_offset", np.zeros(model.problem.nu)),
+            u_scale=arrays["u_scale"],
+            rest=model._metadata.rest,
+        )
+        if layers and build_graph(model.problem, network) == graph:
+            return network
+    except KeyError:
+        pass
+    raise InputError("the model's graph has been edited: it is no longer a plain stack of layers")
+
+
+def _check_versions(proto: onnx.ModelProto, version: str | None) -> None:
+    if version is None:
+        raise InputError(
+            "this is not a vdp_control model, or it is cut short: its ONNX metadata has no "
+            f"{PREFIX}format. `vdp distill` and `vdp train` write models"
+        )
+    if version != str(FORMAT_VERSION):
+        raise InputError(
+            f"it has format version {version!r}, and this release reads version "
+            f"{FORMAT_VERSION}: a newer file needs a newer vdp_control"
+        )
+    opsets = {entry.domain: entry.version for entry in proto.opset_import}
+    if opsets != {"": OPSET} or proto.functions:
+        raise InputError(f"it must use ONNX opset {OPSET} alone, with no functions: found {opsets}")
+
+
+def _bare(graph: onnx.GraphProto) -> onnx.ModelProto:
+    opsets = [helper.make_opsetid("", OPSET)]
+    return helper.make_model(
+        graph, ir_version=IR_VERSION, opset_imports=opsets, producer_name="vdp_control"
+    )
+
+
+def _entries(proto: onnx.ModelProto) -> dict[str, str]:
+    ours = [entry for entry in proto.metadata_props if str(entry.key).startswith(PREFIX)]
+    return {entry.key.removeprefix(PREFIX): entry.value for entry in ours}
+
+
+def _with_entries(proto: onnx.ModelProto, entries: Mapping[str, str]) -> Model:
+    kept = {entry.key: entry.value for entry in proto.metadata_props}
+    helper.set_model_props(proto, kept | {PREFIX + key: text for key, text in entries.items()})
+    return Model(proto.SerializeToString(deterministic=True))
+
+
+def _json(value: Any) -> str:
+    return to_json(value, inf_nan_mode="null", fallback=lambda array: array.tolist()).decode()
+
+
+def _digest(*parts: bytes) -> str:
+    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
