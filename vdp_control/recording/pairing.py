@@ -1,0 +1,234 @@
+"""Training rows from a recording of any controller, through a wiring.
+
+Each command is paired with what the controller had when it sent it: the newest state and
+reference, and the command of one step before. Where the bag leaves that in doubt, the row is
+dropped.
+"""
+
+from array import array
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from vdp_control.arrays import Array
+from vdp_control.errors import InputError
+from vdp_control.problem.problem import Problem
+from vdp_control.recording.bag import Bag
+from vdp_control.recording.cdr import NANO, BadMessage
+from vdp_control.recording.ports import PortReader
+from vdp_control.recording.rows import Rows
+from vdp_control.recording.wiring import Port, Wiring
+
+_GAP = 1.5  # periods between two messages, from which one is taken to be missing
+_NEGLIGIBLE = 0.1  # steps: a state this young will do, even if there was a newer one
+_RACE = 0.05  # periods: a message recorded this soon after a command may have come before it
+_SILENCE = 3  # steps, after which a live controller gives up on a state too
+
+
+@dataclass(frozen=True)
+class _Stream:
+    """The messages of one port. Times are int64 nanoseconds."""
+
+    slots: list[int]
+    arrivals: Array
+    stamps: Array  # 0 where there is none
+    values: Array  # (n, len(slots)); NaN for a malformed message
+
+    def __getitem__(self, rows: Array | slice) -> "_Stream":
+        parts = {name: getattr(self, name)[rows] for name in ("arrivals", "stamps", "values")}
+        return replace(self, **parts)
+
+    @property
+    def stamped(self) -> bool:
+        return bool(self.stamps.any())
+
+    @property
+    def changes(self) -> Array:
+        """Whether each message's values differ from those of the one before."""
+        return np.append(True, (self.values[1:] != self.values[:-1]).any(axis=1))
+
+
+def pair_topics(bag: Bag, problem: Problem, wiring: Wiring, *, progress: bool = False) -> Rows:
+    """Return one candidate row for each message on the first input's topic."""
+    streams = _read(bag, [*wiring.states, *wiring.references, *wiring.inputs], progress)
+    first_reference, first_input = len(wiring.states), len(streams) - len(wiring.inputs)
+    clocks = [*streams[:first_reference], *streams[first_input:]]
+    restarts = np.unique(np.concatenate([_restarts(stream) for stream in clocks]))
+    n = len(streams[first_input].stamps)
+    rows = Rows(np.zeros(n, np.int64), np.zeros((n, problem.nz + problem.nu)))
+    for slot, value in wiring.constants.items():
+        rows.values[:, problem.nx + slot] = value
+    edges = [[0, *np.searchsorted(s.arrivals, restarts), len(s.arrivals)] for s in streams]
+    for spans in zip(*map(pairwise, edges), strict=True):
+        run = [stream[slice(*span)] for stream, span in zip(streams, spans, strict=True)]
+        here = slice(*spans[first_input])
+        part = Rows(rows.stamps[here], rows.values[here], rows.dropped)
+        if all(len(stream.stamps) for stream in run):
+            states, references = run[:first_reference], run[first_reference:first_input]
+            _pair_run(part, problem, states, references, run[first_input:])
+        else:
+            part.drop("a topic was silent", part.keep)
+        rows.keep[here] = part.keep
+    u = rows.values[:, problem.nz :]
+    low, high = problem.u_limits.T
+    slack = 1e-6 * (high - low)
+    rows.drop("command beyond the limits", ((u < low - slack) | (u > high + slack)).any(axis=1))
+    return rows
+
+
+def _read(bag: Bag, ports: Sequence[Port], progress: bool) -> list[_Stream]:
+    columns = [(PortReader(port), array("q"), array("q"), array("d")) for port in ports]
+    topics = [bag.find(port.topic, port.msgtype) for port in ports]
+    listeners = {t: [c for c, u in zip(columns, topics, strict=True) if u == t] for t in topics}
+    faults, failures = dict[PortReader, str](), Counter[PortReader]()
+    for topic, arrival, raw in bag.messages(listeners, progress=progress):
+        for reader, arrivals, stamps, values in listeners[topic]:
+            try:
+                reading = reader.read(raw)
+                if reading and stamps and 0 < reading[0] < stamps[-1] - NANO:  # a restart
+                    reader.reset()
+                    reading = reader.read(raw)
+            except BadMessage as error:
+                faults[reader] = str(error)
+                failures[reader] += 1
+                reading = stamps[-1] if stamps else 0, [np.nan] * len(reader.port.signals)
+            if reading:
+                arrivals.append(arrival % 2**63)
+                stamps.append(reading[0])
+                values.fromlist(list(reading[1]))
+    streams = []
+    for reader, arrivals, stamps, values in columns:
+        port = reader.port
+        if failures[reader] == len(stamps):
+            fault = faults.get(reader, "none has the joint")
+            raise InputError(f"{bag.path}: no message on {port.topic} fits the wiring: {fault}")
+        table = np.asarray(values).reshape(len(stamps), -1)
+        stream = _Stream(port.slots, np.asarray(arrivals), np.asarray(stamps), table)
+        in_order = (np.diff(stream.arrivals) >= 0).all()
+        streams.append(stream if in_order else stream[np.argsort(arrivals, kind="stable")])
+    return streams
+
+
+def _restarts(stream: _Stream) -> Array:
+    """Return the arrival of each message whose stamp is earlier than the last one's."""
+    return np.asarray(stream.arrivals[1:][np.diff(stream.stamps) < 0])
+
+
+def _pair_run(
+    rows: Rows,
+    problem: Problem,
+    states: list[_Stream],
+    references: list[_Stream],
+    inputs: list[_Stream],
+) -> None:
+    """Fill in the rows of a stretch in which no stamp goes back."""
+    step, commands = problem.step * NANO, inputs[0]
+    x, ref, u_prev = problem.split(rows.values[:, : problem.nz])
+    u = rows.values[:, problem.nz :]
+    clock = next((stream for stream in states if stream.stamped), None)
+    echoes = clock is not None and _echoes(commands, clock)
+
+    def arrivals(stream: _Stream) -> Array:
+        return stream.arrivals if clock is None else _on_clock(stream.arrivals, clock)
+
+    t = rows.stamps[:] = commands.stamps if echoes else arrivals(commands)
+    period = min(_period(t), step)
+    wait = np.diff(t, prepend=t[0])
+    rows.drop("repeated", ~commands.changes & (wait <= period / 2))
+    lost = np.zeros(len(t), bool)  # the commands that follow a hole in a state's messages
+    for stream in states:
+        if _echoes(commands, stream):
+            times = stream.stamps
+            index, found = _nearest(times, commands.stamps, 0)
+        else:
+            times = arrivals(stream)
+            index, found = _newest(times, t, stream.changes, _NEGLIGIBLE * step)
+            found &= t - times[index] <= _SILENCE * step
+        x[:, stream.slots] = stream.values[index]
+        rows.drop("no certain state", ~found)
+        holes = np.cumsum(np.diff(times, prepend=times[0]) > _GAP * _period(times))[index]
+        lost |= np.diff(holes, prepend=0) > 0
+    outages = t[lost & (wait > _GAP * period)]
+    for stream in references:
+        index, found = _reference(stream, arrivals(stream), commands, t, outages, step)
+        ref[:, stream.slots] = stream.values[index]
+        rows.drop("no certain reference", ~found)
+    for stream in inputs:
+        times = t
+        if stream is commands:
+            u[:, stream.slots] = stream.values
+        else:
+            times = stream.stamps if echoes and stream.stamped else arrivals(stream)
+            index, found = _nearest(times, t, period / 4)
+            u[:, stream.slots] = stream.values[index]
+            rows.drop("incomplete command", ~found)
+        index, found = _nearest(times, t - round(step), min(period / 2, 0.35 * step))
+        u_prev[:, stream.slots] = stream.values[index]
+        rows.drop("no command one step before", ~found)
+
+
+def _reference(
+    stream: _Stream, arrivals: Array, commands: _Stream, t: Array, outages: Array, step: float
+) -> tuple[Array, Array]:
+    """Choose a reference for each command, and say whether it is sure to have held."""
+    if _echoes(commands, stream):
+        return _nearest(stream.stamps, commands.stamps, 0)
+    times = np.maximum(arrivals, stream.stamps)  # a stamp is the time from which it holds
+    order = np.argsort(times, kind="stable")
+    times, changes = times[order], stream[order].changes
+    if 0 < _period(times) <= _GAP * step:
+        index, found = _newest(times, t, changes, 0)
+        index_after = np.minimum(index + 1, len(times) - 1)
+        found |= (times[index] <= t) & ~changes[index_after]  # the same on both sides of a hole
+    else:  # sent on change only, so a change may have gone unrecorded in an outage
+        index, found = _newest(times, t, changes, np.inf, race=_RACE * step)
+        found &= np.searchsorted(outages, t, "right") == np.searchsorted(outages, times[index])
+    return order[index], found
+
+
+def _echoes(commands: _Stream, stream: _Stream) -> bool:
+    """Tell whether the commands carry the stamps of the messages that they answer."""
+    if not (commands.stamped and stream.stamped and (np.diff(stream.stamps) >= 0).all()):
+        return False
+    return bool(_nearest(stream.stamps, commands.stamps, 0)[1].mean() > 0.5)
+
+
+def _on_clock(arrivals: Array, clock: _Stream) -> Array:
+    """Translate the recorder's times into those of a stream's stamps, which may be simulated."""
+    ahead, origin = clock.stamps - clock.arrivals, clock.arrivals[0]
+    drift = np.interp(arrivals - origin, clock.arrivals - origin, ahead - ahead[0])
+    return np.asarray(arrivals + ahead[0] + np.rint(drift).astype(np.int64))
+
+
+def _period(times: Array) -> float:
+    """Estimate the time between messages, in spite of repeats and gaps."""
+    waits = np.diff(times)
+    waits = waits[waits > np.percentile(waits, 75) / 10] if len(waits) else waits
+    return float(np.median(waits)) if len(waits) else 0.0
+
+
+def _nearest(times: Array, t: Array, tolerance: float) -> tuple[Array, Array]:
+    """Return the message nearest to each t, and whether it is within `tolerance`."""
+    after = np.minimum(np.searchsorted(times, t), len(times) - 1)
+    before = np.maximum(after - 1, 0)
+    index = np.where(t - times[before] < times[after] - t, before, after)
+    return index, np.abs(times[index] - t) <= tolerance
+
+
+def _newest(
+    times: Array, t: Array, changes: Array, young: float, race: float | None = None
+) -> tuple[Array, Array]:
+    """Return the last message up to each t, and whether no other can have been the last.
+
+    A message no older than `young` passes even if a newer one is missing.
+    """
+    period = _period(times)
+    index = np.maximum(np.searchsorted(times, t, "right") - 1, 0)
+    age = t - times[index]
+    ahead = np.append(times[1:], 2**62)[index] - t
+    unbroken = (age + ahead <= _GAP * period) | (age <= max(young, period / 2))
+    racing = np.append(changes[1:], False)[index] & (ahead <= (race or _RACE * period))
+    return index, (age >= 0) & unbroken & ~(racing & ((age > young) | (race is not None)))

@@ -1,0 +1,96 @@
+"""Between a port's serialised messages and the problem's values, for live topics and bags alike."""
+
+import math
+from collections.abc import Sequence
+
+from vdp_control.arrays import Array
+from vdp_control.errors import InputError
+from vdp_control.recording.cdr import NANO, STAMP, Decoder, Encoder, Field, NameAbsent, leaves
+from vdp_control.recording.wiring import ANGLES, Port, orientation_of
+
+
+def _stamp_fields(port: Port) -> tuple[Field, ...]:
+    return STAMP if STAMP[0].path in leaves(port.msgtype) else ()
+
+
+class PortReader:
+    """Reads the messages of one port. Angles are unwrapped, so it must be given them in order."""
+
+    def __init__(self, port: Port) -> None:
+        self.port = port
+        signals = port.signals
+        self._angles = {
+            i: ANGLES.index(s.field.path) for i, s in enumerate(signals) if s.field.path in ANGLES
+        }
+        quaternion = [Field(f"{orientation_of(port.msgtype)}{axis}") for axis in "xyzw"]
+        fields = [quaternion[0] if i in self._angles else s.field for i, s in enumerate(signals)]
+        fields += [*(quaternion if self._angles else ()), *_stamp_fields(port)]
+        self._decode = Decoder(port.msgtype, fields).decode
+        self._size, self._stamped = len(signals), bool(_stamp_fields(port))
+        self._maps = [(s.scale, s.offset) for s in signals]
+        self._plain = not self._angles and all(pair == (1, 0) for pair in self._maps)
+        self._last: dict[int, float] = {}
+
+    def read(self, raw: bytes) -> tuple[int, Sequence[float]] | None:
+        """Return the stamp in nanoseconds (0 if there is none) and the values of the signals.
+
+        Return None for another publisher's message on a shared topic. Raise BadMessage otherwise.
+        """
+        try:
+            cells = self._decode(raw)
+        except NameAbsent:
+            if self.port.shared:
+                return None
+            raise
+        stamp = cells[-2] * NANO + cells[-1] if self._stamped else 0
+        if self._plain:
+            return stamp, cells[: self._size]
+        values = list(cells[: self._size])
+        for i, axis in self._angles.items():
+            angle = _euler(*cells[self._size : self._size + 4])[axis]
+            if math.isfinite(angle):
+                last = self._last.get(i, angle)
+                angle = self._last[i] = angle + math.tau * round((last - angle) / math.tau)
+            values[i] = angle
+        return stamp, [a * value + b for value, (a, b) in zip(values, self._maps, strict=True)]
+
+    def reset(self) -> None:
+        """Forget the turns that the angles have made."""
+        self._last.clear()
+
+
+def _euler(x: float, y: float, z: float, w: float) -> tuple[float, float, float]:
+    """Return roll, pitch and yaw. A quaternion of zeros, which is no orientation, gives NaN."""
+    norm = x * x + y * y + z * z + w * w
+    if not 0 < norm < math.inf:
+        return math.nan, math.nan, math.nan
+    return (
+        math.atan2(2 * (w * x + y * z), norm - 2 * (x * x + y * y)),
+        math.asin(min(1, max(-1, 2 * (w * y - z * x) / norm))),
+        math.atan2(2 * (w * z + x * y), norm - 2 * (y * y + z * z)),
+    )
+
+
+class PortWriter:
+    """Builds the messages of one port. Fields that are not wired are zero."""
+
+    def __init__(self, port: Port) -> None:
+        self.port = port
+        fields = [signal.field for signal in port.signals]
+        # An actuator would obey the zero in an array's unwired place.
+        named = {name for _, name in fields if isinstance(name, str)}
+        for path in {field.path for field in fields if field.element is not None}:
+            wired = {element for other, element in fields if other == path}
+            if gaps := (named or set(range(len(wired)))) - wired:
+                raise InputError(
+                    f"wiring of {port.topic}: nothing goes to {min(gaps, key=str)!r} in `{path}`, "
+                    "which would be commanded to 0; wire every place of the array"
+                )
+        self._encode = Encoder(port.msgtype, [*fields, *_stamp_fields(port)]).encode
+        self._stamped = bool(_stamp_fields(port))
+        self._maps = [(s.slot, s.scale, s.offset) for s in port.signals]
+
+    def encode(self, stamp: int, vector: Sequence[float] | Array) -> bytes:
+        """Serialise this port's share of the whole of x, ref or u. `stamp` is in nanoseconds."""
+        values = [(vector[slot] - offset) / scale for slot, scale, offset in self._maps]
+        return self._encode(*values, *(divmod(stamp, NANO) if self._stamped else ()))

@@ -1,0 +1,165 @@
+"""From bags to training rows."""
+
+import logging
+import os
+from array import array
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from vdp_control.arrays import Array
+from vdp_control.errors import InputError
+from vdp_control.problem.loading import load_problem, parse_problem
+from vdp_control.problem.problem import Problem
+from vdp_control.recording.bag import Bag
+from vdp_control.recording.cdr import JOINT_STATE, NANO, STRING, BadMessage, Decoder, Field
+from vdp_control.recording.pairing import pair_topics
+from vdp_control.recording.rows import Rows
+from vdp_control.recording.sample_message import LABEL, SampleDecoder, sample_names
+from vdp_control.recording.wiring import Wiring, load_wiring
+
+_NOT_LABELS = {"mpc_failed": "failed solve", "network": "network's command", "safe": "safe command"}
+_NO_SAMPLES = " To learn from other topics, give --problem and --wiring."
+_PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Training rows, in the order of recording."""
+
+    problem: Problem
+    z: Array  # (n, nz)
+    u: Array  # (n, nu)
+    t: Array  # (n,) seconds on the controller's clock
+    segment: Array  # (n,) int64: numbers the stretches that no gap or restart breaks
+    dropped: dict[str, int]  # by reason
+    cut_short: bool
+
+    def summary(self) -> dict[str, Any]:
+        """Return the counts, ready for JSON."""
+        counts = {"rows": len(self.z), "segments": int(self.segment.max(initial=-1)) + 1}
+        return counts | {"dropped": self.dropped, "cut_short": self.cut_short}
+
+
+def read_samples(
+    paths: _PathLike | Sequence[_PathLike],
+    problem: _PathLike | Problem | None = None,
+    wiring: _PathLike | Wiring | None = None,
+    *,
+    progress: bool = False,
+) -> Samples:
+    """Read training rows from the `sample` topic of some bags, or from the topics of a wiring.
+
+    `problem` is needed where the bags carry none. Raise InputError if no row is left.
+    """
+    paths = [paths] if isinstance(paths, str | os.PathLike) else paths
+    if not paths:
+        raise InputError("give at least one bag")
+    chosen = None if problem is None else load_problem(problem)
+    parts, cut_short = [], False
+    for path in paths:
+        with Bag(path) as bag:
+            if wiring is None:
+                bag.find("sample", JOINT_STATE, _NO_SAMPLES)
+            if wiring is None or chosen is None:
+                chosen = problem_of(bag, chosen)
+            if wiring is None:
+                parts.append(sample_rows(bag, chosen, progress=progress))
+            else:
+                ports = load_wiring(wiring, chosen)
+                parts.append(pair_topics(bag, chosen, ports, progress=progress))
+            if bag.cut_short:
+                logging.getLogger(__name__).warning("%s was cut short: reading what is left", path)
+                cut_short = True
+    assert chosen is not None
+    samples = gather(chosen, parts, cut_short)
+    if not len(samples.z):
+        reasons = ", ".join(f"{reason}: {count}" for reason, count in samples.dropped.items())
+        raise InputError(f"no training rows in {', '.join(map(str, paths))} (dropped: {reasons})")
+    return samples
+
+
+def problem_of(bag: Bag, expected: Problem | None = None) -> Problem:
+    """Return the problem on a bag's `problem` topic, or `expected` if it sets the same MPC."""
+    decoder = Decoder(STRING, [Field("data")])
+    for raw in dict.fromkeys(raw for *_, raw in bag.messages(bag.matches("problem", STRING))):
+        try:
+            text = decoder.decode(raw)[0]
+        except BadMessage as error:
+            raise InputError(f"{bag.path}: its problem cannot be read: {error}") from error
+        carried = parse_problem(text, f"the problem in {bag.path}")
+        expected = expected or carried
+        ours, theirs = _control_law(expected), _control_law(carried)
+        if keys := [key for key in ours if ours[key] != theirs[key]]:
+            raise InputError(
+                f"{bag.path} holds commands for a problem {carried.name!r} that differs from "
+                f"{expected.name!r} in {', '.join(keys)}, so they cannot serve as its labels"
+            )
+    if expected is None:
+        raise InputError(f"{bag.path} does not carry its problem: give --problem")
+    return expected
+
+
+def _control_law(problem: Problem) -> dict[str, Any]:
+    """Return what decides the MPC's command."""
+    law = problem.model_dump(exclude={"name", "states", "inputs", "references"})
+    law["states"] = {name: state.limits for name, state in problem.states.items()}
+    law["inputs"] = {name: (u.limits, u.rate, u.trim) for name, u in problem.inputs.items()}
+    return law | {"references": set(problem.references)}
+
+
+def sample_rows(bag: Bag, problem: Problem, *, progress: bool = False) -> Rows:
+    """Read the steps on a bag's `sample` topic that the MPC solved."""
+    topic = bag.find("sample", JOINT_STATE, _NO_SAMPLES)
+    names = sample_names(problem)
+    decode = SampleDecoder(names).decode
+    stamps, values, dropped, fault = array("q"), array("d"), Counter[str](), None
+    for _, _, raw in bag.messages([topic], progress=progress):
+        try:
+            stamp, source, row = decode(raw)
+        except BadMessage as error:
+            dropped["malformed"] += 1
+            fault = str(error)
+            continue
+        if source == LABEL:
+            stamps.append(stamp)
+            values.fromlist(list(row))
+        else:
+            dropped[_NOT_LABELS.get(source, "malformed")] += 1
+    if fault and not stamps:
+        raise InputError(f"{bag.path}: {topic} does not fit the problem {problem.name!r}: {fault}")
+    return Rows(np.asarray(stamps), np.asarray(values).reshape(-1, len(names)), dropped)
+
+
+def gather(problem: Problem, parts: Sequence[Rows], cut_short: bool) -> Samples:
+    """Join the rows of several bags, less those that are repeated or not finite."""
+    for rows in parts:
+        rows.drop("not finite", ~np.isfinite(rows.values).all(axis=1))
+    first = np.zeros(sum(len(rows.keep) for rows in parts), bool)
+    first[np.unique(np.concatenate([*map(_fingerprints, parts)]), return_index=True)[1]] = True
+    for rows in parts:
+        rows.drop("repeated", ~first[: len(rows.keep)])
+        first = first[len(rows.keep) :]
+    t = np.concatenate([rows.stamps[rows.keep] for rows in parts]) / NANO
+    bag = np.repeat(np.arange(len(parts)), [rows.keep.sum() for rows in parts])
+    steps = np.diff(t, prepend=t[:1]) / problem.step
+    breaks = (steps < 0) | (steps > 1.5) | (np.diff(bag, prepend=bag[:1]) > 0)
+    table = np.empty((len(t), problem.nz)), np.empty((len(t), problem.nu))
+    for j, column in enumerate([*table[0].T, *table[1].T]):  # by column, to spare memory
+        column[:] = np.concatenate([rows.values[rows.keep, j] for rows in parts])
+    dropped = sum((rows.dropped for rows in parts), Counter[str]())
+    return Samples(problem, *table, t, np.cumsum(breaks), dict(dropped), cut_short)
+
+
+def _fingerprints(rows: Rows) -> Array:
+    """Hash each row's stamp and values to 64 bits."""
+    prints = np.zeros(len(rows.stamps), np.uint64)
+    for column in [rows.stamps, *rows.values.T]:
+        prints ^= column.view(np.uint64)
+        for _ in range(2):
+            prints ^= prints >> np.uint64(32)
+            prints *= np.uint64(0x9E3779B97F4A7C15)
+    return prints
