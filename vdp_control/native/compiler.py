@@ -16,7 +16,7 @@ from filelock import FileLock
 from vdp_control.errors import RunError
 from vdp_control.files import cache_folder, write_atomically
 
-FLAGS = "-O3 -march=native -fno-math-errno -fno-trapping-math -fPIC -shared -w".split()
+FLAGS = ["-O3", "-march=native", "-fno-math-errno", "-fno-trapping-math", "-fPIC", "-shared", "-w"]
 CPU_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU part", "isa")
 
 

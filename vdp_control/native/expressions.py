@@ -144,6 +144,8 @@ class Expressions(ast.NodeVisitor):
     def visit_Call(self, node: ast.Call) -> Any:
         function, args = self.visit(node.func), [self.visit(arg) for arg in node.args]
         options = {keyword.arg or "": self.visit(keyword.value) for keyword in node.keywords}
+        if function is intrinsics.compiled:
+            return True
         if function is len:
             return self.length(args[0])
         if function in (np.zeros, np.empty):

@@ -57,6 +57,11 @@ PREDICATES: dict[Any, str] = {
 }
 
 
+def compiled() -> bool:
+    """Tell a kernel how it runs: False as Python, and the constant True once translated."""
+    return False
+
+
 # The rest are kernels themselves, translated like any other.
 
 

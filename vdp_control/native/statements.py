@@ -4,7 +4,6 @@ import ast
 import math
 from collections import ChainMap, Counter
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from vdp_control.native import intrinsics
@@ -66,7 +65,7 @@ class Body(Expressions):
     def _set(self, variable: Value, value: Value) -> None:
         if value.length:
             self._emit(f"{variable.length} = {value.length};")
-        self._emit(f"{variable.code} = {replace(value, length='').argument};")
+        self._emit(f"{variable.code} = {value.address};")
 
     def allocate(self, like: Any, *, clear: bool) -> Value:
         array = Value(f"local_{len(self.declarations)}", ctype_of(like.dtype), like.shape)

@@ -134,7 +134,7 @@ class Unit:
             name = f"generated_{len(self._functions)}"
             self._functions[kernel] = Value(name, "void")
             self._definitions.append(kernel.c_function(name))
-        passed = ", ".join(self.lower(arg).argument for arg in args)
+        passed = ", ".join(self.lower(arg).address for arg in args)
         return Value(f"{self._functions[kernel].code}({passed})", "void")
 
 

@@ -27,10 +27,14 @@ class Value:
     """A Python literal, which takes the precision of the other operand, as in numpy."""
 
     @property
+    def address(self) -> str:
+        """An array's first address, or a scalar itself."""
+        return f"({self.code} + {self.offset})" if self.shape else self.code
+
+    @property
     def argument(self) -> str:
         """The value as it is passed: the scalar, or the array's address and unknown length."""
-        address = f"({self.code} + {self.offset})" if self.shape else self.code
-        return f"{address}, {self.length}" if self.length else address
+        return f"{self.address}, {self.length}" if self.length else self.address
 
     @property
     def parameter(self) -> str:
