@@ -59,6 +59,13 @@ def number(value: Any) -> float:
     return float(value)
 
 
+def finite(value: Any) -> float:
+    """Read a `number` that is not infinite."""
+    if math.isinf(result := number(value)):
+        raise InputError(f"must be finite, not {result}")
+    return result
+
+
 def _name(text: str) -> str:
     if len(text) > MAX_NAME or not is_name(text):
         raise InputError(
@@ -103,9 +110,10 @@ Formula = Annotated[
     Expression, PlainValidator(_formula), PlainSerializer(lambda formula: formula.text)
 ]
 Number = Annotated[float, BeforeValidator(number)]
-Finite = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(number)]
-Positive = Annotated[float, Field(gt=0, allow_inf_nan=False), BeforeValidator(number)]
-Whole = Annotated[int, BeforeValidator(number)]
+Finite = Annotated[float, BeforeValidator(finite)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(finite)]
+NonNegative = Annotated[float, Field(ge=0), BeforeValidator(finite)]
+Whole = Annotated[int, BeforeValidator(finite)]
 Weight = Annotated[Finite, AfterValidator(_weight)]
 Interval = Annotated[tuple[Number, Number], BeforeValidator(_pair), AfterValidator(_ordered)]
 FiniteInterval = Annotated[tuple[Finite, Finite], BeforeValidator(_pair), AfterValidator(_ordered)]

@@ -167,6 +167,15 @@ class Problem(ProblemFile):
         with np.errstate(all="ignore"):
             return np.asarray(rk4(f, np.asarray(x, float), h))
 
+    def check_fits(self, other: "Problem") -> None:
+        """Raise InputError unless a controller made for `other` can be connected to this plant."""
+        for key in ("state_names", "reference_names", "input_names", "step"):
+            if (theirs := getattr(other, key)) != (ours := getattr(self, key)):
+                raise InputError(
+                    f"the controller for {other.name!r} has the {key.replace('_', ' ')} {theirs}, "
+                    f"but {self.name!r} has {ours}"
+                )
+
     def replace(self, **overrides: Any) -> "Problem":
         """Return a copy with other values. See `overridden` for how mappings combine."""
         return overridden(self.model_dump(), overrides, self.name)

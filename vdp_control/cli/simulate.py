@@ -1,0 +1,48 @@
+"""`vdp simulate`."""
+
+from contextlib import ExitStack
+from typing import Any
+
+import click
+
+from vdp_control.cli.output import show
+from vdp_control.cli.scenario import scenario_options
+
+
+@click.command()
+@scenario_options
+def command(
+    problem: str | None,
+    model: str | None,
+    guard: str,
+    max_iterations: int | None,
+    bag: str | None,
+    realtime: bool,
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Run the closed loop in one process, without ROS.
+
+    PROBLEM is a file or a bundled name. The default is the model's problem, or van_der_pol.
+    """
+    from vdp_control.control.building import build_controller
+    from vdp_control.control.simulator import simulate
+    from vdp_control.problem.loading import load_problem
+
+    plant = load_problem(problem or "van_der_pol") if problem or not model else None
+    controller = build_controller(plant, model, guard=guard, max_iterations=max_iterations)
+    with ExitStack() as stack:
+        recorder = None
+        if bag:
+            from vdp_control.recording.recorder import Recorder
+
+            recorder = stack.enter_context(Recorder(bag, controller.problem))
+        run = simulate(
+            plant or controller.problem,
+            controller,
+            realtime=realtime,
+            progress=True,
+            observer=recorder,
+            **settings,
+        )
+    show(run.summary() | ({"bag": bag} if bag else {}), as_json)

@@ -1,0 +1,79 @@
+"""A simulated plant, which may differ from its model."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from vdp_control.arrays import Array
+from vdp_control.control.delay import DelayedModel
+from vdp_control.control.settings import PlantSettings
+from vdp_control.errors import InputError, RunError
+from vdp_control.native.program import Program
+from vdp_control.problem.assignments import assigned, assigned_vector
+from vdp_control.problem.checks import check_dynamics
+from vdp_control.problem.fields import finite
+from vdp_control.problem.problem import Problem
+
+
+class Plant:
+    """Steps the problem's dynamics, with the noise, disturbance, delay and parameters given.
+
+    `x` is the true state, (nx,), `u_start` the command before the first, and `k` the step number.
+    """
+
+    def __init__(self, problem: Problem, settings: PlantSettings | None = None) -> None:
+        settings = settings or PlantSettings()
+        states, inputs = problem.state_names, problem.input_names
+        start = assigned_vector(settings.start, states, "start", problem.x_start)
+        self.u_start = assigned_vector(settings.u_prev, inputs, "u_prev", problem.u_start)
+        self._noise = assigned_vector(settings.noise, states, "noise")
+        if (self._noise < 0).any():
+            raise InputError("noise: a standard deviation cannot be negative")
+        self._rng = np.random.default_rng(settings.seed) if self._noise.any() else None
+        self.problem, self.k = problem, 0
+
+        actual, bias = _actual_plant(problem, settings)
+        model = DelayedModel(actual, settings.delay)
+        model.fill(self.u_start)
+        u = np.zeros(problem.nu)
+
+        def step() -> bool:
+            model.send(u)
+            model.advance(start, bias)
+            total = 0.0
+            for i in range(len(start)):
+                total += start[i]
+            return math.isfinite(total)
+
+        program = Program(step)
+        self.x, self._u, self._step = program.view(start), program.view(u), program.bare()
+
+    def measure(self) -> Array:
+        """Return the state as the sensors give it, (nx,). Each call draws new noise."""
+        if self._rng is None:
+            return self.x.copy()
+        return self.x + self._noise * self._rng.standard_normal(len(self.x))
+
+    def step(self, u: ArrayLike) -> None:
+        """Send the command u, (nu,), and let one step pass. Raise RunError if x blows up."""
+        self._u[:] = u
+        self.k += 1
+        if not self._step():
+            raise RunError(
+                f"the plant diverged: its state is not finite at {self.k * self.problem.step:g} s"
+            )
+
+
+def _actual_plant(problem: Problem, settings: PlantSettings) -> tuple[Problem, Array]:
+    """Return the problem that the plant really follows, and the bias on its inputs, (nu,)."""
+    parameters = assigned(settings.parameters, tuple(problem.parameters), "parameters", finite)
+    names = problem.input_names + (problem.state_names if "=" in settings.disturbance else ())
+    pushes = assigned(settings.disturbance, names, "disturbance", finite)
+    bias = np.array([pushes.pop(name, 0.0) for name in problem.input_names])
+    dynamics = {name: f"{problem.dynamics[name].text} + {push!r}" for name, push in pushes.items()}
+    changes = {"parameters": parameters, "dynamics": dynamics}
+    actual = problem.replace(**{key: change for key, change in changes.items() if change})
+    if parameters:
+        check_dynamics(actual, f"{problem.name} with {settings.parameters}")
+    return actual, bias
