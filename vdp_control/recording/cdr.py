@@ -61,7 +61,7 @@ def typestore() -> "Typestore":
 @cache
 def leaves(msgtype: str) -> dict[str, Leaf]:
     """Return a type's members by dotted path, in the order in which they are serialised."""
-    found = {}
+    found: dict[str, Leaf] = {}
     members: Any = typestore().fielddefs[msgtype][1]
     for name, (node, detail) in members:
         length = None
@@ -221,7 +221,7 @@ class Encoder:
         raw = serialise(msgtype, members)
         layout = _Layout(msgtype, raw)
         cells = sorted((*layout.cell(field), i) for i, field in enumerate(fields))
-        form, end, order, between = "<", 0, [], []
+        form, end, order, between = "<", 0, [], list[bytes]()
         for offset, code, i in cells:
             if offset > end:
                 form += f"{offset - end}s"

@@ -81,7 +81,7 @@ class PortWriter:
         named = {name for _, name in fields if isinstance(name, str)}
         for path in {field.path for field in fields if field.element is not None}:
             wired = {element for other, element in fields if other == path}
-            if gaps := (named or set(range(len(wired)))) - wired:
+            if gaps := {*(named or range(len(wired)))} - wired:
                 raise InputError(
                     f"wiring of {port.topic}: nothing goes to {min(gaps, key=str)!r} in `{path}`, "
                     "which would be commanded to 0; wire every place of the array"

@@ -137,7 +137,7 @@ def sample_rows(bag: Bag, problem: Problem, *, progress: bool = False) -> Rows:
 def gather(problem: Problem, parts: Sequence[Rows], cut_short: bool) -> Samples:
     """Join the rows of several bags, less those that are repeated or not finite."""
     for rows in parts:
-        rows.drop("not finite", ~np.isfinite(rows.values).all(axis=1))
+        rows.drop("not finite", np.any(~np.isfinite(rows.values), axis=1))
     first = np.zeros(sum(len(rows.keep) for rows in parts), bool)
     first[np.unique(np.concatenate([*map(_fingerprints, parts)]), return_index=True)[1]] = True
     for rows in parts:

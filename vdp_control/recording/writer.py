@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import suppress
 from copy import deepcopy
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import yaml
 from mcap.writer import Writer
@@ -41,7 +41,7 @@ class BagWriter:
             self._file = self._path.open("xb")
         except OSError as error:
             raise InputError(f"cannot create the bag {folder}: {error.strerror}") from error
-        self._mcap = Writer(self._file)
+        self._mcap: Any = Writer(self._file)  # partly untyped
         self._mcap.start(profile="ros2")
         self._channels: dict[str, int] = {}
         self._types: dict[str, str] = {}
@@ -100,7 +100,8 @@ class BagWriter:
     def _add_topic(self, topic: str, msgtype: str) -> int:
         definition, _ = typestore().generate_msgdef(msgtype, ros_version=2)
         schema = self._mcap.register_schema(msgtype, "ros2msg", definition.encode())
-        channel = self._mcap.register_channel(topic, "cdr", schema, {"offered_qos_profiles": ""})
+        qos = {"offered_qos_profiles": ""}
+        channel: int = self._mcap.register_channel(topic, "cdr", schema, qos)
         self._channels[topic], self._types[topic] = channel, msgtype
         return channel
 
@@ -148,4 +149,4 @@ class BagWriter:
             "custom_data": None,
             "ros_distro": os.environ.get("ROS_DISTRO", ""),
         }
-        return yaml.safe_dump({"rosbag2_bagfile_information": information}, sort_keys=False)
+        return str(yaml.safe_dump({"rosbag2_bagfile_information": information}, sort_keys=False))

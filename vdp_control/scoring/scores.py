@@ -1,0 +1,219 @@
+"""Scoring a network against its MPC, on fresh episodes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from vdp_control.arrays import Array
+from vdp_control.control.controller import KernelController
+from vdp_control.control.episodes import Episodes, draw_episodes, run_episodes
+from vdp_control.control.mpc import MPC
+from vdp_control.control.policy import Policy
+from vdp_control.errors import InputError, RunError
+from vdp_control.scoring.commands import CommandErrors
+
+VIOLATION = 1e-3
+"""A limit counts as broken when a state exceeds it by this share of the state's range."""
+MAX_EPISODES = 10_000
+_STREAM = 0xE7A1  # joins the seed, so that no training run with the same seed saw these draws
+_STEPS_IN_ALL, _RANGE_POINTS, _RESTS, _TIMED_CALLS = 20_000, 4000, 19, 1000
+_AT_REST, _ON_TARGET = 1e-3, 1e-5  # shares of a state's range
+
+
+@dataclass(frozen=True)
+class ClosedLoop:
+    """Both controllers on the same episodes. Those in which the MPC diverges are left out."""
+
+    mpc: Episodes
+    network: Episodes
+
+    @property
+    def cost_ratio(self) -> float:
+        """The network's total cost over the MPC's: infinite if the network diverges."""
+        ours, theirs = (e.cost[~self.mpc.diverged].sum() for e in (self.network, self.mpc))
+        return float(ours / theirs) if theirs else np.nan
+
+    @property
+    def diverged(self) -> int:
+        return int(np.sum(self.network.diverged & ~self.mpc.diverged))
+
+    @property
+    def violations(self) -> Array:
+        """The network's `violation` in each episode in which the MPC keeps the limits."""
+        kept = (self.mpc.violation <= VIOLATION) & ~self.network.diverged
+        return np.asarray(self.network.violation[kept])
+
+    def summary(self) -> dict[str, Any]:
+        """Return the scores by name, ready for JSON."""
+        fair = ~self.mpc.diverged
+        return {
+            "episodes": len(fair),
+            "steps": self.mpc.u.shape[1],
+            "cost": self.network.cost[fair].mean() if fair.any() else None,
+            "mpc_cost": self.mpc.cost[fair].mean() if fair.any() else None,
+            "cost_ratio": self.cost_ratio,
+            "diverged": self.diverged,
+            "mpc_diverged": int(np.sum(~fair)),
+            "violations": int(np.sum(self.violations > VIOLATION)),
+            "worst_violation": self.violations.max(initial=0),
+            "mpc_violations": int(np.sum(fair & (self.mpc.violation > VIOLATION))),
+        }
+
+
+@dataclass(frozen=True)
+class Steady:
+    """Where the weighted states end under constant references, in their own units.
+
+    A score is None if there is no reference for which it is defined.
+    """
+
+    error: float | None
+    """The largest distance from the target, over the references that the MPC reaches."""
+    distance_from_mpc: float | None
+    """The largest distance from the MPC's resting point, over those at which it has one."""
+    references: int
+    mpc_reaches: int
+    mpc_rests: int
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A network's scores, and the data behind them."""
+
+    policy: Policy
+    mpc: MPC
+    trajectories: CommandErrors  # along the MPC's episodes
+    range: CommandErrors  # uniform over the ranges, and over the limits for u_prev
+    closed_loop: ClosedLoop
+    steady: Steady
+
+    @cached_property
+    def call_times(self) -> dict[str, Array]:
+        """Seconds for each call through Python along the MPC's episodes, by controller."""
+        z = self.trajectories.z[:_TIMED_CALLS]
+        return {"network": _call_times(self.policy, z), "mpc": _call_times(self.mpc, z)}
+
+    def summary(self) -> dict[str, Any]:
+        """Return every score, ready for JSON."""
+        return {
+            "problem": self.mpc.problem.name,
+            "parameters": self.policy.model.parameter_count,
+            "trajectories": self.trajectories.summary(),
+            "range": self.range.summary(),
+            "closed_loop": self.closed_loop.summary(),
+            "steady": vars(self.steady),
+            "microseconds_a_call": {
+                name: {"p50": np.median(times) * 1e6, "p99": np.percentile(times, 99) * 1e6}
+                for name, times in self.call_times.items()
+            },
+        }
+
+
+class Yardstick:
+    """The MPC's side of an evaluation. Each part is computed once, for any number of networks.
+
+    An episode lasts three times the longest `hold` or the horizon, within 60 to 1,000 steps.
+    By default there are enough of them for 20,000 steps.
+    """
+
+    def __init__(self, mpc: MPC, *, episodes: int | None = None, seed: int = 0) -> None:
+        self.mpc, self.problem = mpc, mpc.problem
+        problem, rng = mpc.problem, np.random.default_rng([seed, _STREAM])
+        longest = max(problem.horizon, problem.r_hold.max(initial=0) / problem.step)
+        self.steps = int(np.clip(3 * round(longest), 60, 1000))
+        episodes = _STEPS_IN_ALL // self.steps if episodes is None else episodes
+        if not 1 <= episodes <= MAX_EPISODES:
+            raise InputError(f"episodes must be from 1 to {MAX_EPISODES}, not {episodes}")
+        box = np.vstack([problem.x_range, problem.r_range, problem.u_limits])
+        self._scattered = rng.uniform(box[:, 0], box[:, 1], (_RANGE_POINTS, problem.nz))
+        self._rest_starts = draw_episodes(problem, _RESTS, 1, rng)[0]
+        shares = np.tile(np.linspace(0.05, 0.95, _RESTS)[:, None], problem.nr)
+        widths = np.ptp(problem.r_range, axis=1)
+        self._rest_references = problem.r_range[:, 0] + rng.permuted(shares, axis=0) * widths
+        self._starts, self._references = draw_episodes(problem, episodes, self.steps, rng)
+
+    def evaluate(self, policy: Policy) -> Evaluation:
+        """Compute every score."""
+        commands = self.on_trajectories(policy), self.on_range(policy)
+        return Evaluation(
+            policy, self.mpc, *commands, self.closed_loop(policy), self.steady(policy)
+        )
+
+    def on_trajectories(self, policy: Policy) -> CommandErrors:
+        """Compare the commands at each step that the MPC solved in its episodes."""
+        episodes = self._episodes
+        codes = [c for c in np.unique(episodes.codes) if c >= 0 and self.mpc.describe(int(c)).ok]
+        solved = np.isin(episodes.codes, codes)
+        return self._compare(policy, episodes.z[solved], episodes.u[solved])
+
+    def on_range(self, policy: Policy) -> CommandErrors:
+        """Compare the commands at points drawn uniformly."""
+        u, solved = self._labels
+        return self._compare(policy, self._scattered[solved], u[solved])
+
+    def closed_loop(self, controller: KernelController) -> ClosedLoop:
+        """Let the controller run the MPC's episodes."""
+        return ClosedLoop(self._episodes, self._run(controller))
+
+    def steady(self, controller: KernelController) -> Steady:
+        """Hold references from the middle 90% of their range for ten episodes' time."""
+        problem = self.problem
+        weighted = (problem.w_track > 0) | (problem.w_terminal > 0)
+        width = np.ptp(problem.x_range, axis=1)
+        target = np.zeros((_RESTS, 1, problem.nx))
+        target[:, 0, problem.r_index] = self._rest_references
+        theirs, ours = self._tails, self._tail(controller)
+
+        def largest(difference: Array) -> Array:
+            sizes = np.nan_to_num(np.abs(difference[..., weighted]), nan=np.inf)
+            return np.asarray(sizes.max(axis=(1, 2), initial=0))
+
+        rests = largest((theirs - theirs[:, -1:]) / width) < _AT_REST
+        reaches = largest((theirs - target) / width) < _ON_TARGET
+        error, distance = largest(ours - target)[reaches], largest(ours - theirs)[rests]
+        worst = [float(values.max()) if len(values) else None for values in (error, distance)]
+        return Steady(worst[0], worst[1], _RESTS, len(error), len(distance))
+
+    def _compare(self, policy: Policy, z: Array, u: Array) -> CommandErrors:
+        if not len(z):
+            raise RunError(f"the MPC of {self.problem.name!r} solved no step to compare with")
+        return CommandErrors(self.problem, z, u, policy.batch(z))
+
+    def _run(self, controller: KernelController) -> Episodes:
+        return run_episodes(controller, self._starts, self._references, steps=self.steps)
+
+    def _tail(self, controller: KernelController) -> Array:
+        """Return the last twentieth of the states under constant references, (n, steps, nx)."""
+        references = self._rest_references[:, None]
+        episodes = run_episodes(controller, self._rest_starts, references, steps=10 * self.steps)
+        return episodes.z[:, -self.steps // 2 :, : self.problem.nx]
+
+    @cached_property
+    def _episodes(self) -> Episodes:
+        return self._run(self.mpc)
+
+    @cached_property
+    def _labels(self) -> tuple[Array, Array]:
+        return self.mpc.solve_batch(self._scattered)
+
+    @cached_property
+    def _tails(self) -> Array:
+        return self._tail(self.mpc)
+
+
+def evaluate(policy: Policy, *, episodes: int | None = None, seed: int = 0) -> Evaluation:
+    """Score a network against the MPC of its own problem. See `Yardstick` for the episodes."""
+    return Yardstick(MPC(policy.problem), episodes=episodes, seed=seed).evaluate(policy)
+
+
+def _call_times(controller: KernelController, z: Array) -> Array:
+    times = []
+    controller.reset()
+    for x, ref, u_prev in zip(*controller.problem.split(z), strict=True):
+        start = perf_counter()
+        controller(x, ref, u_prev)
+        times.append(perf_counter() - start)
+    return np.array(times)
