@@ -13,7 +13,7 @@ import onnx
 from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
-from vdp_control.arrays import Array
+from vdp_control.model.limits import inner_limits
 from vdp_control.model.network import Network
 from vdp_control.model.translation import INPUT, OUTPUT
 from vdp_control.problem.expressions import FUNCTIONS, evaluate
@@ -35,7 +35,7 @@ def build_graph(problem: Problem, network: Network) -> onnx.GraphProto:
     ]
 
     def g(point: _Tensor) -> _Tensor:
-        hidden = (point - z_offset) / z_scale
+        hidden: _Tensor = (point - z_offset) / z_scale
         for layer in layers[:-1]:
             hidden = hidden.apply("Gemm", *layer).apply(network.activation.capitalize())
         return hidden.apply("Gemm", *layers[-1])
@@ -50,17 +50,8 @@ def build_graph(problem: Problem, network: Network) -> onnx.GraphProto:
     return graph
 
 
-def inner_limits(limits: Array) -> tuple[Array, Array]:
-    """Return the widest float32 bounds (n,), (n,) that lie inside limits (n, 2)."""
-    low, high = limits.T.astype(np.float32)
-    return (
-        np.where(low < limits[:, 0], np.nextafter(low, high), low),
-        np.where(high > limits[:, 1], np.nextafter(high, low), high),
-    )
-
-
 def _clip(problem: Problem, y: _Tensor, z: _Tensor) -> _Tensor:
-    low, high = inner_limits(problem.u_limits)
+    low, high = inner_limits(problem, np.float32)
     change = problem.u_max_change
     rated = np.isfinite(change)
     if rated.any():  # an input with no rate gets its limits here too: no constant is infinite
@@ -87,7 +78,7 @@ def _resting_point(problem: Problem, rest: Mapping[str, str], z: _Tensor) -> _Te
     # A constant has no batch axis to be joined along: its column is masked, then added to.
     filler = next(iter(ref.values()))
     first, *others = (entry if isinstance(entry, _Tensor) else filler for entry in entries)
-    return first.apply("Concat", *others, axis=1) * varies + fixed
+    return first.apply("Concat", *others, axis=1).apply("Mul", varies).apply("Add", fixed)
 
 
 def _call(name: str, z: _Tensor, *args: Any) -> _Tensor:
@@ -96,7 +87,8 @@ def _call(name: str, z: _Tensor, *args: Any) -> _Tensor:
     if name != "atan2":
         return a.apply(name.capitalize(), *others)
     side = (a.apply("Sign") + 0.5).apply("Sign")  # ONNX has no atan2
-    return side * (math.pi / 2 - (others[0] / a.apply("Abs")).apply("Atan"))
+    angle: _Tensor = side * (math.pi / 2 - (others[0] / a.apply("Abs")).apply("Atan"))
+    return angle
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """The model file: one ONNX graph, with its problem, region and history in the metadata."""
 
 import hashlib
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from itertools import accumulate
-from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -26,7 +25,7 @@ class GraphKernel:
     def __init__(self, graph: Graph, problem: Problem, *, portable: bool = False) -> None:
         self._portable = portable
         self._values: list[Array] = []
-        self._stored: dict[Any, Array] = {}
+        self._layers: dict[int, layers.WideLayer | layers.NarrowLayer] = {}
         self._held: list[Callable[[], None]] = []
         self._varying: list[Callable[[], None]] = []
         references = range(problem.nx, problem.nx + problem.nr)
@@ -36,7 +35,7 @@ class GraphKernel:
                 op.kind == "gather" and op.args == (0,) and np.isin(op.data, references).all()
             )
             held.append(bool(picks_reference) or (bool(held) and all(held[i] for i in op.args)))
-            value = np.zeros(layers.padded(op.size, 1 if portable else layers.LANES), np.float32)
+            value = np.zeros(op.size if portable else layers.padded(op.size), np.float32)
             if op.kind == "constant":
                 value[: op.size] = op.data
                 value = self._store(value)
@@ -58,8 +57,7 @@ class GraphKernel:
             step()
 
     def _store(self, constant: Array) -> Array:
-        key = constant.shape, constant.tobytes() if self._portable else len(self._stored)
-        array = self._stored.setdefault(key, constant.copy())
+        array = constant.copy()
         array.flags.writeable = not self._portable
         return array
 
@@ -68,7 +66,9 @@ class GraphKernel:
     ) -> Callable[[], None]:
         match op.kind:
             case "dense":
-                return layers.dense(op.data, args[0], args[1], out, self._store)
+                if id(op.data) not in self._layers:  # a layer that is used twice is stored once
+                    self._layers[id(op.data)] = layers.pack(op.data, len(out), self._store)
+                return _dense(self._layers[id(op.data)].dense, args[0], args[1], out)
             case "gather":
                 return _gather(args[0], op.data, out)
             case "concat":
@@ -77,6 +77,13 @@ class GraphKernel:
         return _map(
             function, args[0], args[-1], len(args), out if op.kind in _SCALAR else out[: op.size]
         )
+
+
+def _dense(layer: Callable[..., None], a: Array, bias: Array, out: Array) -> Callable[[], None]:
+    def apply_layer() -> None:
+        layer(a, bias, out)
+
+    return apply_layer
 
 
 def _gather(a: Array, indices: Array, out: Array) -> Callable[[], None]:
@@ -150,23 +157,3 @@ _SCALAR: dict[str, Callable[..., float]] = {
     for f in (_add, _sub, _mul, _div, _min, _max, _neg, _relu, _sign, layers.tanh)
 }
 """The operations that vectorise. The others are calls into libm. All pass a NaN on."""
-
-
-class CommandLimits:
-    """The last word on a network's command, in float64: finite, then within rates and limits."""
-
-    def __init__(self, problem: Problem) -> None:
-        self.limits, self.max_change = problem.u_limits, problem.u_max_change
-        self.substitute = problem.u_trim if problem.u_safe is None else problem.u_safe
-
-    def apply(self, command: Array, u_prev: Array, u: Array) -> bool:
-        """Write `command` into `u`. If it is not finite, write a substitute and return False."""
-        finite = True
-        for i in range(len(u)):
-            finite = finite and isfinite(command[i])
-        for i in range(len(u)):
-            y = float(command[i]) if finite else self.substitute[i]
-            if isfinite(u_prev[i]):
-                y = min(max(y, u_prev[i] - self.max_change[i]), u_prev[i] + self.max_change[i])
-            u[i] = min(max(y, self.limits[i, 0]), self.limits[i, 1])
-        return finite

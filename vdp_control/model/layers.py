@@ -24,35 +24,35 @@ def tanh(a: float) -> float:
     return x * p / q
 
 
-def padded(size: int, lanes: int) -> int:
+def padded(size: int) -> int:
     """Round a length up to whole vectors, unless it is too short to gain by them."""
-    return size if 2 * size <= lanes else -(-size // lanes) * lanes
+    if 2 * size <= LANES:
+        return size
+    vectors = -(-size // LANES)
+    # GCC unrolls a loop of 16 before it would vectorise it, and then runs it at half the speed.
+    return (vectors + (vectors % (BLOCK // LANES) == 2)) * LANES
 
 
-def dense(
-    weights: Array, a: Array, bias: Array, out: Array, store: Callable[[Array], Array]
-) -> Callable[[], None]:
-    """Return the kernel of out = a @ weights + bias. `bias` and `out` may be padded alike.
+class WideLayer:
+    """out = a @ weights + bias, with the weights (n, m) in panels that are read from end to end.
 
-    The weights (n, m) are repacked into panels that are read from end to end, and placed by `store`.
+    `bias` and `out` have `width` entries, m or more. `store` places an array in the program.
     """
-    n, m = weights.shape
-    if 2 * m <= LANES <= n:
-        return _narrow(store(weights.T), a, bias, out)
-    wide = np.pad(weights, ((0, 0), (0, len(out) - m)))
-    blocks = len(out) // BLOCK
-    edge = blocks * BLOCK
-    panels = store(wide[:, :edge].reshape(n, blocks, BLOCK).swapaxes(0, 1))
-    last = store(wide[:, edge:])
 
-    def layer() -> None:
-        for k in range(blocks):
+    def __init__(self, weights: Array, width: int, store: Callable[[Array], Array]) -> None:
+        n, m = weights.shape
+        weights = np.pad(weights, ((0, 0), (0, width - m)))
+        blocks = width // BLOCK
+        self.edge = blocks * BLOCK
+        self.panels = store(weights[:, : self.edge].reshape(n, blocks, BLOCK).swapaxes(0, 1))
+        self.last = store(weights[:, self.edge :])
+
+    def dense(self, a: Array, bias: Array, out: Array) -> None:
+        for k in range(len(self.panels)):
             j = k * BLOCK
-            _panel(panels[k], a, bias[j : j + BLOCK], out[j : j + BLOCK])
-        if edge < len(out):
-            _panel(last, a, bias[edge:], out[edge:])
-
-    return layer
+            _panel(self.panels[k], a, bias[j : j + BLOCK], out[j : j + BLOCK])
+        if self.edge < len(out):
+            _panel(self.last, a, bias[self.edge :], out[self.edge :])
 
 
 def _panel(weights: Array, a: Array, bias: Array, out: Array) -> None:
@@ -64,22 +64,29 @@ def _panel(weights: Array, a: Array, bias: Array, out: Array) -> None:
         out[j] = total[j] + bias[j]
 
 
-def _narrow(rows: Array, a: Array, bias: Array, out: Array) -> Callable[[], None]:
-    """A layer with too few outputs to fill a vector, such as the last: one dot product each."""
-    m, n = rows.shape
-    whole = n - n % LANES
+class NarrowLayer:
+    """The same with too few outputs to fill a vector, as in a last layer: a dot product each."""
 
-    def layer() -> None:
+    def __init__(self, weights: Array, store: Callable[[Array], Array]) -> None:
+        self.rows = store(weights.T)
+
+    def dense(self, a: Array, bias: Array, out: Array) -> None:
+        m, n = self.rows.shape
+        whole = n - n % LANES
         for j in range(m):
             sums = np.zeros(LANES, np.float32)
             for i in range(0, whole, LANES):
                 for k in range(LANES):
-                    sums[k] += a[i + k] * rows[j, i + k]
+                    sums[k] += a[i + k] * self.rows[j, i + k]
             total = np.float32(0)
             for i in range(whole, n):
-                total += a[i] * rows[j, i]
+                total += a[i] * self.rows[j, i]
             for k in range(LANES // 2):
                 total += sums[k] + sums[k + LANES // 2]
             out[j] = total + bias[j]
 
-    return layer
+
+def pack(weights: Array, width: int, store: Callable[[Array], Array]) -> WideLayer | NarrowLayer:
+    """Return the layer that suits weights of this shape."""
+    n, m = weights.shape
+    return NarrowLayer(weights, store) if 2 * m <= LANES <= n else WideLayer(weights, width, store)
