@@ -116,9 +116,11 @@ class QP:
         point = self._interior
         for k in range(self.N):
             for j in range(self.rows):
-                point[k, j, 0], point[k, j, 1] = max(-self.c[k, j], 1.0), 1 / self.price[j]
-                point[k, j, 2], point[k, j, 3] = 1 / point[k, j, 0], self.price[j]
-        τ, residual = 0.1, 1.0
+                c, μ = self.c[k, j], PRICE / 2
+                ν = self.price[j] - μ
+                point[k, j, 0], point[k, j, 1] = 1 + max(-c, 0.0), (1 + max(c, 0.0)) * μ / ν
+                point[k, j, 2], point[k, j, 3] = μ, ν
+        τ, residual = PRICE / 20, 1.0
         for _ in range(MAX_INTERIOR_STEPS):
             for k in range(self.N):
                 for j in range(self.rows):

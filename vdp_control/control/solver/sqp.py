@@ -167,7 +167,7 @@ class SQP:
             if isfinite(new_defect):
                 if halvings == MAX_HALVINGS - 1:
                     return α
-                if new_defect <= defect + size if trusted else self._merit() <= merit * (1 + 1e-12):
+                if new_defect <= defect + min(size, 1.0) if trusted else self._merit() <= merit * (1 + 1e-12):
                     return α
             α /= 2
         return 0.0
