@@ -84,7 +84,7 @@ class Loop:
         self.u_prev[:] = assigned_vector(
             settings.u_prev, problem.input_names, "u_prev", problem.u_start
         )
-        self._slots = Slots(max(round(problem.step * 1e9), 1))
+        self._slots = Slots(round(problem.step * 1e9))
         self._topics = {
             name: _Topic(name, _index(positions, problem.nx), self._slots.step)
             for name, positions in (topics or {"state": range(problem.nx)}).items()

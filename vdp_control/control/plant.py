@@ -10,7 +10,7 @@ from vdp_control.control.delay import DelayedModel
 from vdp_control.control.settings import PlantSettings
 from vdp_control.errors import InputError, RunError
 from vdp_control.native.program import Program
-from vdp_control.problem.assignments import assigned, assigned_vector
+from vdp_control.problem.assignments import assigned, assigned_vector, written
 from vdp_control.problem.checks import check_dynamics
 from vdp_control.problem.fields import finite
 from vdp_control.problem.problem import Problem
@@ -40,11 +40,14 @@ class Plant:
 
         def step() -> bool:
             model.send(u)
-            model.advance(start, bias)
-            total = 0.0
-            for i in range(len(start)):
-                total += start[i]
-            return math.isfinite(total)
+            x = np.zeros(len(start))
+            x[:] = start
+            model.advance(x, bias)
+            for i in range(len(x)):
+                if not math.isfinite(x[i]):
+                    return False
+            start[:] = x
+            return True
 
         program = Program(step)
         self.x, self._u, self._step = program.view(start), program.view(u), program.bare()
@@ -58,11 +61,14 @@ class Plant:
     def step(self, u: ArrayLike) -> None:
         """Send the command u, (nu,), and let one step pass. Raise RunError if x blows up."""
         self._u[:] = u
-        self.k += 1
         if not self._step():
+            problem = self.problem
+            where = written([*problem.states, *problem.inputs], [*self.x, *self._u])
             raise RunError(
-                f"the plant diverged: its state is not finite at {self.k * self.problem.step:g} s"
+                f"the plant diverged at {self.k * problem.step:g} s: "
+                f"the step from {where} is not finite"
             )
+        self.k += 1
 
 
 def _actual_plant(problem: Problem, settings: PlantSettings) -> tuple[Problem, Array]:

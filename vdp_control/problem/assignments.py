@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, TypeVar
 
 import numpy as np
@@ -63,6 +63,11 @@ def assigned_vector(text: str, names: Sequence[str], setting: str, default: Arra
     for name, value in assigned(text, names, setting, finite).items():
         vector[names.index(name)] = value
     return vector
+
+
+def written(names: Iterable[str], values: Iterable[float]) -> str:
+    """Write values by name for a message, to four digits."""
+    return ", ".join(f"{name}={value:.4g}" for name, value in zip(names, values, strict=True))
 
 
 def split(text: str) -> list[str]:

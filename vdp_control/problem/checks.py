@@ -4,14 +4,14 @@ Both sample the states' ranges and the inputs' limits with a fixed seed. They ca
 and prove nothing.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError
-from vdp_control.problem.expressions import FUNCTIONS
+from vdp_control.problem.assignments import written
+from vdp_control.problem.expressions import FUNCTIONS, Functions
 from vdp_control.problem.problem import Problem
 from vdp_control.problem.schema import MAX_SUBSTEPS
 
@@ -24,6 +24,7 @@ WINDOW = 8
 """How many substeps are followed at most, which bounds the time that the check takes."""
 
 
+@np.errstate(all="ignore")
 def check_dynamics(problem: Problem, source: str) -> None:
     """Raise an InputError, starting with `source`, if the plant cannot be integrated."""
     low, high = np.concatenate([problem.x_range, problem.u_limits]).T
@@ -40,10 +41,9 @@ def _check_finite(problem: Problem, points: Array, source: str) -> None:
     fix = "correct the formula, or narrow the states' range or the inputs' limits"
     for name, rate in zip(problem.states, problem.derivative(x, u), strict=True):
         if not (finite := np.isfinite(rate)).all():
-            values = zip([*problem.states, *problem.inputs], points[finite.argmin()], strict=True)
-            where = ", ".join(f"{key} = {value:.4g}" for key, value in values)
+            where = written([*problem.states, *problem.inputs], points[finite.argmin()])
             raise InputError(f"{source}: dynamics.{name}: is not finite at {where}; {fix}")
-    for name, rate in zip(problem.states, problem.derivative(x, u, _POLES), strict=True):
+    for name, rate in zip(problem.states, problem.derivative(x, u, _pole_finders()), strict=True):
         if np.isnan(rate).any():
             raise InputError(
                 f"{source}: dynamics.{name}: is not finite within the range, where a divisor "
@@ -51,17 +51,33 @@ def _check_finite(problem: Problem, points: Array, source: str) -> None:
             )
 
 
-def _unless_crossing(divisor: Any, result: Any) -> Any:
-    """Return NaN if the divisor takes both signs: the pole lies between the samples."""
-    return result * np.nan if np.min(divisor) < 0 < np.max(divisor) else result
+def _pole_finders() -> Functions:
+    """Return functions that give NaN at a pole, even one that lies between the samples.
 
+    A value reaches 0 if it takes both signs, or is a product, power or magnitude of one that does.
+    """
+    reaching: dict[int, Any] = {}
 
-_POLES: dict[str, Callable[..., Any]] = {
-    **FUNCTIONS,
-    "/": lambda a, b: _unless_crossing(b, a / b),
-    "^": lambda a, b: _unless_crossing(a, a**b) if np.max(b) < 0 else a**b,
-    "tan": lambda a: _unless_crossing(np.cos(a), np.tan(a)),
-}
+    def reaches_zero(a: Any) -> bool:
+        return id(a) in reaching or bool(np.min(a) < 0 < np.max(a))
+
+    def zero_with(result: Any, *factors: Any) -> Any:
+        if any(map(reaches_zero, factors)):
+            reaching[id(result)] = result
+        return result
+
+    def pole_at(result: Any, divisor: Any) -> Any:
+        return result * np.nan if reaches_zero(divisor) else result
+
+    return FUNCTIONS | {
+        "*": lambda a, b: zero_with(a * b, a, b),
+        "/": lambda a, b: pole_at(a / b, b),
+        "^": lambda a, b: (pole_at if np.max(b) < 0 else zero_with)(a**b, a if np.any(b) else 1),
+        "abs": lambda a: zero_with(abs(a), a),
+        "sqrt": lambda a: zero_with(np.sqrt(a), a),
+        "log": lambda a: pole_at(np.log(a), a),
+        "tan": lambda a: pole_at(np.tan(a), np.cos(a)),
+    }
 
 
 def _check_substeps(problem: Problem, x: Array, u: Array, source: str) -> None:
@@ -88,8 +104,7 @@ def _integration_error(problem: Problem, x: Array, u: Array, substeps: int) -> f
     for _ in range(min(substeps, WINDOW)):
         coarse = problem.substep(coarse, u, h)
         fine = problem.substep(problem.substep(fine, u, h / 2), u, h / 2)
-        with np.errstate(all="ignore"):
-            gap = np.max(abs(coarse - fine) / np.maximum(span, abs(fine - x)), axis=1)
+        gap = np.max(abs(coarse - fine) / np.maximum(span, abs(fine - x)), axis=1)
         # A path that overflows, or leaves the formulas' domain, keeps its last error.
         error = np.where(np.isnan(gap), error, gap)
     return float(np.quantile(error, 1 - OUTLIERS, method="lower"))

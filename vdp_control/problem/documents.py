@@ -5,6 +5,7 @@ Every scalar is read as text, and the schema that it is checked against gives it
 """
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,8 +19,14 @@ from vdp_control.errors import InputError
 MAX_BYTES = 256_000
 MAX_VALUES = 20_000
 MAX_NESTING = 16
+MAX_WORD = 200
+"""For a run of characters outside ASCII, which takes quadratic time to normalise."""
 
 Schema = TypeVar("Schema", bound=BaseModel)
+_SPLIT_PAIR = (
+    "Write `key: value` with a space after the colon. Inside { } a comma ends the value, "
+    "so use . as the decimal mark, and quote a formula that has a comma"
+)
 
 
 def read_yaml(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -38,14 +45,20 @@ def parse_yaml(content: str | bytes, source: str) -> dict[str, Any]:
         content = content.encode(errors="replace")
     if len(content) > MAX_BYTES:
         raise InputError(f"{source}: larger than the limit of {MAX_BYTES // 1000} kB")
+    content = content.replace("\N{NO-BREAK SPACE}".encode(), b" ")  # as pasted from a web page
     try:
         documents = _Builder(content).documents()
     except yaml.MarkedYAMLError as error:
         marks = [(error.context_mark, error.context), (error.problem_mark, error.problem)]
-        causes = [f"line {mark.line + 1}: {cause}" for mark, cause in marks if mark and cause]
+        lines = dict(enumerate(content.decode(errors="replace").splitlines()))
+        causes = [
+            f"line {mark.line + 1}, {lines.get(mark.line, '')!r:.60}: {cause}"
+            for mark, cause in marks
+            if mark and cause
+        ]
         raise InputError(
-            f"{source}: not valid YAML ({', '.join(causes)}). Indent with spaces, not tabs, "
-            "put a space after each colon, and close every bracket and quote"
+            f"{source}: not valid YAML ({'; '.join(causes)}). Indent with spaces, not tabs, "
+            "put a space after each colon and none after a leading minus, and close every bracket"
         ) from error
     except yaml.reader.ReaderError as error:
         raise InputError(
@@ -111,6 +124,8 @@ class _Builder:
             raise _fault(event, keys, f"remove the tag {event.tag!r}: only plain values are read")
         if isinstance(event, yaml.ScalarEvent):
             self.count(event, 1, len(event.value))
+            if any(len(run) > MAX_WORD for run in re.findall(r"[^\0-\x7f]+", event.value)):
+                raise _fault(event, keys, f"a word is past the limit of {MAX_WORD} characters")
             blank = not event.style and event.value in {"", "~", "null"}
             value = None if blank else unicodedata.normalize("NFC", event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -132,6 +147,8 @@ class _Builder:
             if key in mapping:
                 raise _fault(event, (*keys, key), "this key is repeated; keep one of the two")
             mapping[key] = self.value(next(self.events), (*keys, key))
+            if mapping[key] is None and re.search(r"^\d|[:=)]", key):
+                raise _fault(event, keys, f"{key!r:.60} has no value. {_SPLIT_PAIR}")
         if isinstance(mapping.get("<<"), dict):
             return dict(mapping.pop("<<")) | mapping
         return mapping

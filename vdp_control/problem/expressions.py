@@ -1,7 +1,7 @@
 """Arithmetic as people type it, read into a flat program that any number type can run.
 
 The text is never handed to Python: a small parser knows numbers, names, `+ - * / ^ **`,
-brackets and the calls in `FUNCTIONS`, and nothing else.
+brackets and calls of the usual functions, and nothing else.
 """
 
 import math
@@ -20,6 +20,8 @@ MAX_TOKENS = 20_000
 MAX_DEPTH = 50
 
 Functions: TypeAlias = Mapping[str, Callable[..., Any]]
+Program: TypeAlias = tuple[float | str | tuple[str, int], ...]
+"""Postfix order: a number, a name, or (operation, how many operands)."""
 
 FUNCTIONS: dict[str, np.ufunc] = {
     "sin": np.sin,
@@ -52,6 +54,12 @@ _OPERATORS: Functions = {
 }
 _SYNONYMS = {"ln": "log", "fabs": "abs", "fmin": "min", "fmax": "max", "sgn": "sign"}
 _SYNONYMS |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2")}
+_REWRITTEN: dict[str, tuple[int, Program]] = {  # name: its arguments, and what follows them
+    "pow": (2, (("^", 2),)),
+    "log2": (1, (("log", 1), math.log(2), ("/", 2))),
+    "log10": (1, (("log", 1), math.log(10), ("/", 2))),
+}
+_CALLS = {name: (f.nin, ((name, f.nin),)) for name, f in FUNCTIONS.items()} | _REWRITTEN
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "×": "*", "·": "*", "⋅": "*", "÷": "/"})
 _SUPERSCRIPT = re.compile("⁻?[⁰¹²³⁴⁵⁶⁷⁸⁹]+")
 _NUMBER = re.compile(r"(?:[0-9]+(?:_[0-9]+)*\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
@@ -60,10 +68,10 @@ _TOKEN = re.compile(rf"{_NUMBER.pattern}|\*\*|[-+*/^(),]|[^-+*/^(),\s]+")
 
 @dataclass(frozen=True)
 class Expression:
-    """A formula in postfix order: a number, a name, or (operation, how many operands)."""
+    """A formula, as it was written and as it is computed."""
 
     text: str
-    program: tuple[float | str | tuple[str, int], ...]
+    program: Program
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -73,7 +81,7 @@ class Expression:
 
 def is_name(text: str) -> bool:
     """Say whether `text` can name a quantity: letters of any alphabet, digits and `_`."""
-    return _tokens(text) == [text] and unicodedata.normalize("NFKC", text).isidentifier()
+    return unicodedata.normalize("NFKC", text).isidentifier() and _tokens(text) == [text]
 
 
 def parse(text: str) -> Expression:
@@ -200,10 +208,10 @@ class _Parser:
             raise self.unexpected("a number, a name or '('")
 
     def call(self, name: str, depth: int) -> None:
-        if name not in FUNCTIONS:
-            complaint = unknown_name("function", name, FUNCTIONS)
+        if name not in _CALLS:
+            complaint = unknown_name("function", name, _CALLS)
             raise InputError(f"{complaint}. A product is written with *, and a power with ^")
-        count, wanted = 1, FUNCTIONS[name].nin
+        count, (wanted, operations) = 1, _CALLS[name]
         self.sum(depth)
         while self.take(","):
             self.sum(depth)
@@ -211,7 +219,7 @@ class _Parser:
         self.close()
         if count != wanted:
             raise InputError(f"{name} takes {wanted} argument(s), not {count}")
-        self.program.append((name, count))
+        self.program += operations
 
     def close(self) -> None:
         if not self.take(")"):

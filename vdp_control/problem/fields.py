@@ -35,8 +35,7 @@ class Section(BaseModel):
         keys = [field.alias or name for name, field in cls.model_fields.items()]
         for key in data:
             if key not in keys:
-                hint = ". Put a space after each colon" if ":" in str(key) else ""
-                raise InputError(unknown_name("key", str(key), keys) + hint)
+                raise InputError(unknown_name("key", str(key), keys))
         return {key: value for key, value in data.items() if value is not None}
 
 
@@ -64,6 +63,12 @@ def finite(value: Any) -> float:
     if math.isinf(result := number(value)):
         raise InputError(f"must be finite, not {result}")
     return result
+
+
+def _whole(value: Any) -> int:
+    if not (result := finite(value)).is_integer():
+        raise InputError(f"expected a whole number, not {result:g}")
+    return int(result)
 
 
 def _name(text: str) -> str:
@@ -113,7 +118,7 @@ Number = Annotated[float, BeforeValidator(number)]
 Finite = Annotated[float, BeforeValidator(finite)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(finite)]
 NonNegative = Annotated[float, Field(ge=0), BeforeValidator(finite)]
-Whole = Annotated[int, BeforeValidator(finite)]
+Whole = Annotated[int, BeforeValidator(_whole)]
 Weight = Annotated[Finite, AfterValidator(_weight)]
 Interval = Annotated[tuple[Number, Number], BeforeValidator(_pair), AfterValidator(_ordered)]
 FiniteInterval = Annotated[tuple[Finite, Finite], BeforeValidator(_pair), AfterValidator(_ordered)]

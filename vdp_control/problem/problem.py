@@ -183,7 +183,10 @@ class Problem(ProblemFile):
     def to_yaml(self) -> str:
         """Write a problem file that reads back as an equal problem."""
         content = self.model_dump(exclude_defaults=True)
-        return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
+        text: str = yaml.safe_dump(
+            content, sort_keys=False, allow_unicode=True, default_flow_style=None
+        )
+        return text
 
     def __eq__(self, other: object) -> bool:
         """Compare the content, where the order of states, inputs and references counts."""

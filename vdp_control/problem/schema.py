@@ -22,6 +22,7 @@ from vdp_control.problem.fields import (
     Whole,
 )
 
+MIN_STEP = 1e-6
 MAX_STATES = 32
 MAX_INPUTS = 16
 MAX_HORIZON = 2000
@@ -63,24 +64,24 @@ class Reference(Section):
 class Cost(Section):
     """Weights by name: `track` and `terminal` of states, `move` and `effort` of inputs."""
 
-    track: dict[str, Weight] = {}
-    move: dict[str, Weight] = {}
-    effort: dict[str, Weight] = {}
-    terminal: dict[str, Weight] = {}
+    track: dict[str, Weight] = Field(default_factory=dict)
+    move: dict[str, Weight] = Field(default_factory=dict)
+    effort: dict[str, Weight] = Field(default_factory=dict)
+    terminal: dict[str, Weight] = Field(default_factory=dict)
 
 
 class ProblemFile(Section):
     """The keys of a problem file. Mappings keep the file's order."""
 
     name: str = "problem"
-    step: Positive
+    step: Annotated[Finite, Field(ge=MIN_STEP)]
     horizon: Annotated[Whole, Field(ge=1, le=MAX_HORIZON)]
     substeps: Annotated[Whole, Field(ge=1, le=MAX_SUBSTEPS)] = 1
-    parameters: dict[Name, Finite] = {}
+    parameters: dict[Name, Finite] = Field(default_factory=dict)
     states: dict[Name, State]
     inputs: dict[Name, Input]
-    references: dict[str, Reference] = {}
-    definitions: dict[Name, Formula] = {}
+    references: dict[str, Reference] = Field(default_factory=dict)
+    definitions: dict[Name, Formula] = Field(default_factory=dict)
     dynamics: dict[str, Formula]
     cost: Cost
 
@@ -88,7 +89,7 @@ class ProblemFile(Section):
     @classmethod
     def _name_is_a_label(cls, name: str) -> str:
         if not 0 < len(name) <= MAX_NAME or not name.isprintable() or {"/", "\\"} & set(name):
-            raise InputError(f"write one line of up to {MAX_NAME} characters, with no slash")
+            raise InputError(f"write up to {MAX_NAME} printable characters, with no slash")
         return name
 
     @model_validator(mode="after")
