@@ -72,6 +72,12 @@ def pair_topics(bag: Bag, problem: Problem, wiring: Wiring, *, progress: bool = 
         else:
             part.drop("a topic was silent", part.keep)
         rows.keep[here] = part.keep
+    period = _period(rows.stamps) / NANO
+    if not rows.keep.any() and period > _GAP * problem.step:
+        raise InputError(
+            f"{bag.path}: commands come every {period:.3g} s, but the problem's step is "
+            f"{problem.step:.3g} s: set `step` to the recorded controller's"
+        )
     u = rows.values[:, problem.nz :]
     low, high = problem.u_limits.T
     slack = 1e-6 * (high - low)
