@@ -20,12 +20,15 @@ LEAST_DAMPING = 1e-12
 """Keeps the QP convex when an input has no effect on the cost. It does not move the optimum."""
 MAX_DAMPINGS = 16
 MAX_HALVINGS = 12
+MAX_RESTARTS = 2
 SLOW = 0.25
 """A step longer than this share of the last one calls for the curvature."""
 NEAR = 0.25
 """The last plan is reused from a state this near to it, as a share of the state's range."""
 PATIENCE = 20
 """A plan still unfinished after this many iterations of one step is not reused."""
+WILD = 5.0
+"""A step of this many ranges is not believed."""
 DIFFERENCE = 1e-6
 VIOLATION = 1e-7
 
@@ -75,8 +78,11 @@ class SQP:
             u = (qp.w[1, nx + i] + qp.dw[1, nx + i]) * self.scale[nx + i]
             u = u if code != FAILED and isfinite(u) else u_prev
             u = min(max(u, u_prev - p.u_max_change[i]), u_prev + p.u_max_change[i])
-            self.u[i] = min(max(u, p.u_limits[i, 0]), p.u_limits[i, 1])
+            self.u[i] = self._within_limits(u, i)
         return self._violated_limits() if code == SOLVED else code
+
+    def _within_limits(self, u: float, i: int) -> float:
+        return float(min(max(u, self.problem.u_limits[i, 0]), self.problem.u_limits[i, 1]))
 
     def _start(self) -> bool:
         """Choose the first plan: the last one, moved on a step if that is nearer, or a new one."""
@@ -90,8 +96,9 @@ class SQP:
             for k in range(N + 1):
                 qp.w[k, :nx] = self._first[:nx]
                 for i in range(p.nu):
-                    u = min(max(self.z[nx + p.nr + i], p.u_limits[i, 0]), p.u_limits[i, 1])
-                    qp.w[k, nx + i] = u / self.scale[nx + i]
+                    remembered = p.w_move[i] > 0 or p.u_max_change[i] < inf
+                    u = self.z[nx + p.nr + i] if remembered else p.u_trim[i]
+                    qp.w[k, nx + i] = self._within_limits(u, i) / self.scale[nx + i]
             self._linearise(qp.w[0], qp.w[1], qp.model[0])
             for k in range(N):
                 qp.model[k], qp.μ[k] = qp.model[0], 0.0
@@ -110,15 +117,16 @@ class SQP:
     def _iterate(self) -> int:
         qp = self.qp
         qp.damping[0] = LEAST_DAMPING
-        last, shortest, searched = inf, inf, False
+        last, shortest, searched, restarts = inf, inf, False, 0
         while self.iterations[0] < self.max_iterations[0]:
             self.iterations[0] += 1
-            if not self._solve_damped():
+            size = self._find_step()
+            if size > WILD and restarts < MAX_RESTARTS:
+                self._simulate()
+                last, shortest, searched, restarts = inf, inf, False, restarts + 1
+                size = self._find_step()
+            if size == inf:
                 return FAILED
-            size = 0.0
-            for k in range(self.N + 1):
-                for i in range(self.stage.n):
-                    size = max(size, abs(qp.dw[k, i]))
             if size * (1 + 1e3 * qp.damping[0]) < self.tolerance[0]:
                 return SOLVED
 
@@ -140,13 +148,41 @@ class SQP:
         qp.dw[1] = 0.0  # already taken
         return OUT_OF_ITERATIONS
 
-    def _solve_damped(self) -> bool:
-        """Solve the QP, damping it until it is convex."""
+    def _find_step(self) -> float:
+        """Solve the QP, damping it until it is convex. Return the size of the step, or inf."""
+        qp = self.qp
         for _ in range(MAX_DAMPINGS):
-            if self.qp.solve():
-                return True
-            self.qp.damping[0] = max(8 * self.qp.damping[0], 1e-5)
-        return False
+            if qp.solve():
+                size = 0.0
+                for k in range(self.N + 1):
+                    for i in range(self.stage.n):
+                        size = max(size, abs(qp.dw[k, i]))
+                return size if isfinite(qp.dw[self.N, 0]) else inf
+            qp.damping[0] = max(8 * qp.damping[0], 1e-5)
+        return inf
+
+    def _simulate(self) -> None:
+        """Replace the planned states by the plant's response to the planned inputs.
+
+        A plan with gaps suits unstable plants, but where the inputs saturate its linear model can
+        diverge although the plant does not. Where the plant itself runs away, the state is held.
+        """
+        qp, nx = self.qp, self.nx
+        qp.w[0], qp.dw[0], qp.μ[:], qp.damping[0] = self._first, 0.0, 0.0, LEAST_DAMPING
+        for k in range(self.N):
+            for i in range(self.problem.nu):
+                u = qp.w[k + 1, nx + i] * self.scale[nx + i]
+                qp.w[k + 1, nx + i] = self._within_limits(u, i) / self.scale[nx + i]
+            self._linearise(qp.w[k], qp.w[k + 1], qp.model[k])
+            tame = True
+            for i in range(nx):
+                tame = tame and abs(qp.model[k, i] - self._first[i]) < WILD
+            if tame:
+                qp.w[k + 1, :nx] = qp.model[k, :nx]
+            else:
+                qp.w[k + 1, :nx] = qp.w[k, :nx]
+        self._forget_curvature()
+        self._update_residuals()
 
     def _advance(self, size: float, trusted: bool) -> float:
         """Move the plan along the step and linearise it there. Return the share taken."""
@@ -156,7 +192,7 @@ class SQP:
         self._base[:] = qp.w
         qp.w[0, :nx] = self._first[:nx]
         qp.dw[0] = 0.0
-        α = 1.0
+        α = min(1.0, WILD / size)
         for halvings in range(MAX_HALVINGS):
             for k in range(1, self.N + 1):
                 for i in range(self.stage.n):
