@@ -51,11 +51,13 @@ def draw_episodes(
 
     Each reference is drawn anew after its `hold`. With `steps` = 1 they are constant.
     """
-    starts = rng.uniform(*problem.x_range.T, (n, problem.nx))
+    low, high = problem.x_range.T
+    starts = rng.uniform(low, high, (n, problem.nx))
     references = np.empty((n, steps, problem.nr))
     for i, hold in enumerate(problem.r_hold):
         level = np.arange(steps) // max(round(hold / problem.step), 1)
-        references[..., i] = rng.uniform(*problem.r_range[i], (n, level[-1] + 1))[:, level]
+        low, high = problem.r_range[i]
+        references[..., i] = rng.uniform(low, high, (n, level[-1] + 1))[:, level]
     return starts, references
 
 

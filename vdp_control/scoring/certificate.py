@@ -1,0 +1,139 @@
+"""What a certificate holds. Its JSON is what the model file stores and `vdp certify` prints."""
+
+import shlex
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from vdp_control.errors import InputError
+from vdp_control.model.file import Model
+
+
+class Failure(BaseModel):
+    """One run of the network that goes wrong."""
+
+    reason: str
+    start: dict[str, float]
+    reference: dict[str, float]
+    u_prev: dict[str, float]
+    parameters: dict[str, float] = {}
+    duration: float
+
+    def replay(self, model: str) -> str:
+        """Return the shell command that repeats the run."""
+        words = ["vdp", "simulate", f"--model={model}", "--guard=off"]
+        for option in ("start", "reference", "u_prev", "parameters"):
+            if values := getattr(self, option):
+                pairs = ",".join(f"{name}={value!r}" for name, value in values.items())
+                words += [f"--{option.replace('_', '-')}", pairs]
+        return shlex.join([*words, "--duration", f"{self.duration:.12g}"])
+
+
+class Statistical(BaseModel):
+    """With the stated confidence, an episode is bad with probability at most `bound`."""
+
+    bound: float
+    target: float
+    met: bool
+    confidence: float
+    episodes: int
+    bad: int
+    broke_limits: int
+    """Of the bad episodes, those that diverged or exceeded a state limit."""
+    duration: float
+    band: dict[str, float]
+    limit_tolerance: float
+    noise: dict[str, float]
+    parameter_error: dict[str, float]
+    seed: int
+    distances: dict[str, int]
+    """A histogram of the end states' distances from the MPC's, by upper edge in bands."""
+    example: Failure | None
+    """A bad episode. None under noise, which `vdp simulate` would draw differently."""
+    assumptions: list[str]
+
+
+class Formal(BaseModel):
+    """The verdict on: from all of `region`, the loop keeps its limits and settles in the band."""
+
+    verdict: Literal["proved", "refuted", "undecided"]
+    reason: str
+    share: float = 0.0
+    """Of the region's volume, the part for which the claim is proved."""
+    region: dict[str, tuple[float, float]]
+    band: dict[str, float]
+    command_error: dict[str, float] = {}
+    counterexample: Failure | None = None
+    share_by_state: list[list[float]] = []
+    """The share in a grid over the first two states. One column, for a plant with one state."""
+    share_by_reference: list[float] = []
+    """The share in equal steps of the first reference."""
+    assumptions: list[str] = []
+
+
+class Certificate(BaseModel):
+    """Both certificates of the model whose `hash` is given."""
+
+    hash: str
+    statistical: Statistical
+    formal: Formal
+
+    def passes(self, *, require_proof: bool = False) -> bool:
+        """Whether the bound meets its target and the claim is not refuted, or is proved."""
+        accepted = ["proved"] if require_proof else ["proved", "undecided"]
+        return self.statistical.met and self.formal.verdict in accepted
+
+    def findings(self, model: str) -> tuple[list[str], list[str]]:
+        """Word the statistical and the formal result, with commands for the file `model`."""
+        return _statistical(self.statistical, model), _formal(self.formal, model)
+
+    def text(self, model: str) -> str:
+        """Lay the findings and their assumptions out for a terminal."""
+        assumptions = (self.statistical.assumptions, self.formal.assumptions)
+        return "\n\n".join(
+            "\n  ".join([*lines, *(f"- {line}" for line in assumed)])
+            for lines, assumed in zip(self.findings(model), assumptions, strict=True)
+        )
+
+
+def read_certificate(model: Model) -> Certificate | None:
+    """Return the certificate stored in a model, unless there is none or it is void."""
+    try:
+        return None if model.certificate is None else Certificate.model_validate(model.certificate)
+    except ValidationError as error:
+        raise InputError("the model's certificate cannot be read: run `vdp certify`") from error
+
+
+def _statistical(s: Statistical, model: str) -> list[str]:
+    lines = [
+        f"Statistical certificate: target {'met' if s.met else 'MISSED'}.",
+        f"With {100 * s.confidence:.10g}% confidence, the probability of a bad episode is at most "
+        f"{s.bound:.6g} (target {s.target:g}).",
+        f"{s.bad:,} of {s.episodes:,} episodes of {s.duration:g} s were bad: {s.broke_limits:,} "
+        f"broke a limit or diverged, and {s.bad - s.broke_limits:,} more ended further from the "
+        f"MPC's end state than {_listed(s.band)}.",
+    ]
+    if s.example:
+        lines.append(f"In this one, {s.example.reason}: {s.example.replay(model)}")
+    return lines
+
+
+def _formal(f: Formal, model: str) -> list[str]:
+    region = ", ".join(f"{name} in [{low:g}, {high:g}]" for name, (low, high) in f.region.items())
+    lines = [
+        f"Formal certificate: {f.verdict if f.verdict == 'proved' else f.verdict.upper()}.",
+        f"{'Proved' if f.verdict == 'proved' else 'Not proved'}: from every {region}, the loop "
+        f"keeps its limits, comes within {_listed(f.band)} of its target and stays there.",
+    ]
+    if f.verdict != "proved":
+        lines.append(f"Why: {f.reason}.")
+        lines.append(f"Share of that region proved: {min(int(1000 * f.share), 999) / 10:g}%.")
+    if f.counterexample:
+        lines.append(f"Replay: {f.counterexample.replay(model)}")
+    if f.command_error:
+        lines.append(f"Command error allowed for: {_listed(f.command_error)}.")
+    return lines
+
+
+def _listed(values: dict[str, float]) -> str:
+    return ", ".join(f"{name} ±{value:g}" for name, value in values.items())

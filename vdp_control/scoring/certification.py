@@ -1,0 +1,120 @@
+"""From a policy and the user's settings to both certificates."""
+
+import logging
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from vdp_control.arrays import Array
+from vdp_control.control.policy import Policy
+from vdp_control.control.settings import Seeded
+from vdp_control.errors import InputError
+from vdp_control.problem.assignments import Assignments, assigned, assigned_vector
+from vdp_control.problem.documents import validate
+from vdp_control.problem.fields import NonNegative, Positive, finite
+from vdp_control.problem.problem import Problem
+from vdp_control.scoring import formal
+from vdp_control.scoring.certificate import Certificate
+from vdp_control.scoring.proof.claim import Claim
+from vdp_control.scoring.statistical import episodes_needed, sample_episodes
+
+PROOF_BAND, EPISODE_BAND = 0.005, 0.02
+"""The default bands, as shares of the width of each state's range."""
+REFERENCE_SHARE = 0.9
+"""The default references are this middle part of their range: its ends often saturate an input."""
+MAX_STEPS, MAX_EPISODE_STEPS = 10**11, 10**5
+
+Probability = Annotated[float, Field(ge=1e-12, lt=1)]
+
+
+class Settings(Seeded):
+    """What to certify. Values by name are written as for `control.settings.Scenario`."""
+
+    band: Assignments = ""
+    """By state, in its units, for both certificates."""
+    target: Probability = 1e-3
+    confidence: Probability = 0.999
+    episodes: Annotated[int, Field(ge=1, le=MAX_STEPS)] | None = None
+    """By default, the least that meets the target if none is bad."""
+    duration: Positive | None = None
+    """Of an episode, in seconds. By default two `hold`s or four horizons, whichever is longer."""
+    limit_tolerance: NonNegative = 0.0
+    """The share of its range by which a state may exceed a limit in a good episode."""
+    noise: Assignments = ""
+    """By state, the sensors' standard deviation."""
+    parameter_error: Assignments = ""
+    """By parameter, the largest relative error: 0.1 is ±10%."""
+    region: Assignments = ""
+    """Of the proof, as `x1=-1:1, ref.x1=0:0.5`."""
+    proof: bool = True
+    time_limit: Positive = 300.0
+    """Of the proof, in seconds."""
+
+
+def certify(policy: Policy, *, progress: bool = False, **options: Any) -> Certificate:
+    """Return the certificates of the unguarded policy. `options` are the fields of `Settings`."""
+    settings, problem = validate(Settings, options, "certify"), policy.problem
+    claim = Claim(problem, _region(problem, settings.region), _band(problem, settings, PROOF_BAND))
+    noise = assigned_vector(settings.noise, problem.state_names, "noise")
+    errors = assigned(settings.parameter_error, [*problem.parameters], "parameter_error", finite)
+    if (noise < 0).any():
+        raise InputError("noise: a standard deviation cannot be negative")
+    if not all(0 <= share <= 1 for share in errors.values()):
+        raise InputError("parameter_error: give shares from 0 to 1, such as 0.1 for ±10%")
+    episodes = settings.episodes or episodes_needed(settings.target, settings.confidence)
+    duration = settings.duration or max([4 * problem.horizon * problem.step, *2 * problem.r_hold])
+    steps = max(duration / problem.step, 1)
+    if episodes * steps > MAX_STEPS or steps > MAX_EPISODE_STEPS:
+        raise InputError(
+            f"{episodes:.3g} episodes of {steps:.3g} steps are too many: the limits are "
+            f"{MAX_EPISODE_STEPS:.0e} steps each and {MAX_STEPS:.0e} in all. Raise the target, or "
+            "shorten the duration"
+        )
+
+    proof = formal.undecided(claim, "the proof was not asked for")
+    if settings.proof:
+        proof = formal.prove(
+            policy, claim, time_limit=settings.time_limit, seed=settings.seed, progress=progress
+        )
+        if progress and proof.verdict == "undecided":
+            logging.getLogger(__name__).warning("No formal proof: %s.", proof.reason)
+    statistical = sample_episodes(
+        policy,
+        episodes=episodes,
+        steps=round(steps),
+        target=settings.target,
+        confidence=settings.confidence,
+        band=_band(problem, settings, EPISODE_BAND),
+        limit_tolerance=settings.limit_tolerance,
+        noise=noise,
+        parameter_error=errors,
+        seed=settings.seed,
+        progress=progress,
+    )
+    return Certificate(hash=policy.model.hash, statistical=statistical, formal=proof)
+
+
+def _band(problem: Problem, settings: Settings, share: float) -> Array:
+    default = share * np.ptp(problem.x_range, axis=1)
+    band = assigned_vector(settings.band, problem.state_names, "band", default)
+    if (band <= 0).any():
+        raise InputError(f"band: must be above 0, not {band.min():g}")
+    return band
+
+
+def _region(problem: Problem, text: str) -> Array:
+    middle = problem.r_range.mean(axis=1, keepdims=True)
+    references = middle + REFERENCE_SHARE * (problem.r_range - middle)
+    region = np.vstack([problem.x_range, references, problem.u_limits])
+    names = problem.z_names[: -problem.nu]
+    for name, side in assigned(text, names, "region", _interval).items():
+        region[names.index(name)] = side
+    return region
+
+
+def _interval(text: str) -> list[float]:
+    ends = [finite(end) for end in text.split(":")] if text.count(":") == 1 else []
+    if not (ends and -1e30 < ends[0] < ends[1] < 1e30):
+        raise InputError(f"expected LOW:HIGH with LOW below HIGH, as in x1=-1:1, not {text!r:.60}")
+    return ends

@@ -1,0 +1,132 @@
+"""The statistical certificate: an exact bound on the probability of a bad episode."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from tqdm import tqdm
+
+from vdp_control.arrays import Array
+from vdp_control.control.episodes import draw_episodes, run_episodes
+from vdp_control.control.mpc import MPC
+from vdp_control.control.policy import Policy
+from vdp_control.scoring.bounds import clopper_pearson
+from vdp_control.scoring.certificate import Failure, Statistical
+
+BATCH_STEPS = 2**19
+DISTANCES = np.append(10 ** np.arange(-4, 2.5, 0.5), np.inf)
+"""The edges, in bands, at which the end states' distances from the MPC's are counted."""
+
+
+def episodes_needed(target: float, confidence: float) -> int:
+    """Return the least number of episodes that meets the target if none is bad."""
+    return math.ceil(math.log1p(-confidence) / math.log1p(-target))
+
+
+def sample_episodes(
+    policy: Policy,
+    *,
+    episodes: int,
+    steps: int,
+    target: float,
+    confidence: float,
+    band: Array,
+    limit_tolerance: float,
+    noise: Array,
+    parameter_error: dict[str, float],
+    seed: int,
+    progress: bool,
+) -> Statistical:
+    """Run the network and the MPC through the same episodes, a batch at a time.
+
+    `band` and `noise` are (nx,). The other arguments are described in `certification.Settings`.
+    """
+    problem, names = policy.problem, policy.problem.state_names
+    mpc = MPC(problem)
+    # With the hash in the seed, these cannot be the episodes that the network was trained on.
+    rng = np.random.default_rng([seed, int(policy.model.hash, 16)])
+    counts, bad, broke_limits, example = np.zeros(len(DISTANCES), int), 0, 0, None
+    batch = max(BATCH_STEPS // steps, 64)
+    with tqdm(total=episodes, desc="Episodes", leave=False, disable=not progress) as bar:
+        for first in range(0, episodes, batch):
+            n = min(batch, episodes - first)
+            starts, references = draw_episodes(problem, n, 1, rng)
+            parameters = {
+                name: problem.parameters[name] * rng.uniform(1 - share, 1 + share, n)
+                for name, share in parameter_error.items()
+            }
+            noise_seed = int(rng.integers(2**63))
+            ours, theirs = (
+                run_episodes(
+                    controller,
+                    starts,
+                    references,
+                    steps=steps,
+                    keep=False,
+                    noise=noise,
+                    parameters=parameters,
+                    seed=noise_seed,
+                )
+                for controller in (policy, mpc)
+            )
+            with np.errstate(invalid="ignore"):
+                distance = (abs(ours.x_end - theirs.x_end) / band).max(axis=1)
+            distance[ours.diverged | theirs.diverged] = np.inf
+            broke = ours.violation > limit_tolerance
+            failed = np.flatnonzero(broke | (distance > 1))
+            counts += np.bincount(np.searchsorted(DISTANCES, distance), minlength=len(counts))
+            bad, broke_limits = bad + len(failed), broke_limits + int(broke.sum())
+            if len(failed) and example is None and not noise.any():
+                e = failed[0]
+                apart = f"the network ends {distance[e]:.3g} bands from the MPC"
+                example = Failure(
+                    reason="the network breaks a limit or diverges" if broke[e] else apart,
+                    start=by_name(names, starts[e]),
+                    reference=by_name(problem.reference_names, references[e, 0]),
+                    u_prev=by_name(problem.input_names, problem.u_start),
+                    parameters={name: values[e] for name, values in parameters.items()},
+                    duration=steps * problem.step,
+                )
+            bar.update(n)
+
+    bound = clopper_pearson(bad, episodes, delta=1 - confidence)
+    noisy = {name: sigma for name, sigma in by_name(names, noise).items() if sigma}
+    return Statistical(
+        bound=bound,
+        target=target,
+        met=bound <= target,
+        confidence=confidence,
+        episodes=episodes,
+        bad=bad,
+        broke_limits=broke_limits,
+        duration=steps * problem.step,
+        band=by_name(names, band),
+        limit_tolerance=limit_tolerance,
+        noise=noisy,
+        parameter_error=parameter_error,
+        seed=seed,
+        distances={f"{edge:.3g}": int(n) for edge, n in zip(DISTANCES, counts, strict=True)},
+        example=example,
+        assumptions=_assumptions(noisy, parameter_error, limit_tolerance),
+    )
+
+
+def by_name(names: Sequence[str], values: Array) -> dict[str, float]:
+    """Label the entries of a vector."""
+    return dict(zip(names, values.tolist(), strict=True))
+
+
+def _assumptions(noise: dict[str, float], errors: dict[str, float], tolerance: float) -> list[str]:
+    sigmas = ", ".join(f"{name} {sigma:g}" for name, sigma in noise.items())
+    shares = ", ".join(f"{name} ±{100 * share:g}%" for name, share in errors.items())
+    return [
+        "An episode starts uniformly in `range`, from the inputs' `start`, with one constant "
+        "reference drawn uniformly from its range. Nothing is said of other episodes.",
+        "The plant is the problem's RK4 model"
+        + (f", with parameters drawn uniformly for each episode: {shares}." if errors else "."),
+        f"The sensors have Gaussian noise of standard deviation {sigmas}, the same for the MPC."
+        if noise
+        else "The state is measured exactly.",
+        f"Limits are checked at the command instants, to {tolerance:g} of each state's range.",
+        "Left out: the guard, delay, disturbances and any other model error.",
+    ]
