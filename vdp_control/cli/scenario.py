@@ -14,7 +14,9 @@ from vdp_control.cli.options import json_option, seed_option
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-def _values(flag: str, text: str, metavar: str = "NAME=VALUE,...") -> Callable[[Command], Command]:
+def values_option(
+    flag: str, text: str, metavar: str = "NAME=VALUE,..."
+) -> Callable[[Command], Command]:
     """Declare an option that can be repeated, and arrives as one text."""
     return click.option(
         flag,
@@ -39,16 +41,16 @@ _OPTIONS = [
     seed_option,
     click.option("--bag", type=click.Path(), metavar="DIR", help="Record to this new folder."),
     click.option("--realtime", is_flag=True, help="Keep to the clock instead of running flat out."),
-    _values(
+    values_option(
         "--reference",
         "random (the default), a number, sine(AMPLITUDE,PERIOD[,CENTRE]) or steps(TIME:VALUE,...).",
         "[NAME=]SIGNAL,...",
     ),
-    _values("--start", "The first state, in place of the problem's."),
-    _values("--u-prev", "The command before the first, in place of the problem's."),
-    _values("--noise", "Standard deviation of the sensor noise, in each state's units."),
-    _values("--disturbance", "A constant added to an input, or to a state's derivative."),
-    _values("--parameters", "The plant's parameters, where they differ from the model's."),
+    values_option("--start", "The first state, in place of the problem's."),
+    values_option("--u-prev", "The command before the first, in place of the problem's."),
+    values_option("--noise", "Standard deviation of the sensor noise, in each state's units."),
+    values_option("--disturbance", "A constant added to an input, or to a state's derivative."),
+    values_option("--parameters", "The plant's parameters, where they differ from the model's."),
     click.option("--delay", type=float, help="Seconds before a command acts on the plant."),
     click.option("--compensate-delay", type=float, help="Seconds of delay to predict across."),
     click.option(

@@ -189,7 +189,6 @@ class Loop:
             if not topic.finite:
                 self._take_slot()
                 return self.safe(f"{topic.name} is not finite")
-        for topic in self._others:
             if not self.lockstep and now >= topic.heard + SILENT_STEPS * self.problem.step:
                 return self.check(now)
         if self._others and (self.awaited or any(map(self._is_imminent, self._others))):
@@ -205,7 +204,7 @@ class Loop:
         self._pending, stamp, gap = False, self._stamp, self._lead.gap
         return self._slots.is_open(stamp, gap) and self._slots.take(stamp, gap)
 
-    def _command(self, *, follows: bool) -> Answer:
+    def _command(self, *, follows: bool) -> Answer | None:
         began = perf_counter()
         if self.compensator is None:
             z = self._z.copy()
@@ -216,6 +215,8 @@ class Loop:
             u = self.controller(*self.problem.split(z))
             status = self.controller.status
             command = u if status.outcome is Outcome.SAFE else self.compensator.after(u)
+        if not math.isfinite(sum(u.tolist())):
+            return self.safe("the controller's command is not finite")
         self.u_prev[:] = command
         self.fault, self._follows = "", True
         return Answer(self._stamp, command, z, u, status, perf_counter() - began)

@@ -1,0 +1,79 @@
+import json
+
+import numpy as np
+import pytest
+
+import vdp_control as vc
+from benchmarks.networks import random_model
+from vdp_control.cli.simulate import command
+from vdp_control.control.settings import Scenario
+from vdp_control.recording.samples import read_samples
+
+
+@pytest.fixture
+def simulate(vdp):
+    def run(*args):
+        result = vdp("simulate", *args, "--json")
+        assert result.exit_code == 0, result.stderr
+        return json.loads(result.stdout)
+
+    return run
+
+
+def test_every_setting_is_an_option_with_the_same_default():
+    options = command.make_context("simulate", []).params
+    assert Scenario(**{name: options[name] for name in Scenario.model_fields}) == Scenario()
+
+
+def test_it_gives_the_numbers_of_the_python_call(simulate):
+    options = "--seed 3 --duration 20 --start -1,0.5 --noise x1=0.01 --noise x2=0.02 --delay 0.5"
+    settings = {"seed": 3, "duration": 20, "start": [-1, 0.5], "noise": [0.01, 0.02], "delay": 0.5}
+    run = vc.simulate("van_der_pol", vc.MPC(vc.load_problem("van_der_pol")), **settings)
+    untimed = {"compute_time": None}
+    assert simulate(*options.split()) | untimed == run.summary() | untimed
+
+
+@pytest.mark.parametrize(
+    ("options", "source"),
+    [([], "mpc"), (["--guard", "safe"], "safe"), (["--guard", "off"], "network")],
+)
+def test_a_model_is_guarded_by_default(simulate, tmp_path, options, source):
+    random_model().save(tmp_path / "model.onnx")
+    outside = ["--reference", 5, "--duration", 2]
+    assert simulate("--model", tmp_path / "model.onnx", *outside, *options)["sources"] == {
+        source: 4
+    }
+
+
+def test_the_bag_holds_what_the_controller_saw_and_is_never_overwritten(simulate, vdp, tmp_path):
+    bag = tmp_path / "bag"
+    simulate("--bag", bag, "--disturbance", 0.1, "--estimate-disturbance")
+    assert vdp("simulate", "--bag", bag).exit_code == 2
+    samples = read_samples(bag)
+    assert (samples.problem, len(samples.z)) == (vc.load_problem("van_der_pol"), 120)
+    np.testing.assert_allclose(
+        samples.u, vc.MPC(samples.problem).solve_batch(samples.z)[0], atol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["van_der_poll"], "did you mean 'van_der_pol'"),
+        (["--duration", "nan"], "duration: expected a number"),
+        (["--start", "x3=1"], "start: unknown name 'x3'"),
+        (["--reference", "square"], "reference: expected random"),
+    ],
+)
+def test_bad_input_is_status_2_and_leaves_no_bag(vdp, tmp_path, args, message):
+    result = vdp("simulate", *args, "--bag", tmp_path / "bag")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+    assert not (tmp_path / "bag").exists()
+
+
+def test_divergence_is_status_1_and_the_bag_is_closed(vdp, tmp_path):
+    result = vdp("simulate", "--start", "1e200,0", "--bag", tmp_path / "bag")
+    assert result.exit_code == 1
+    assert "diverged" in result.stderr
+    assert (tmp_path / "bag" / "metadata.yaml").exists()
