@@ -49,9 +49,12 @@ class SQP:
         self.max_iterations, self.tolerance = np.array([max_iterations]), np.array([tolerance])
         self.iterations = np.zeros(1, np.int64)
 
+        self._bound = stage.bound.copy()
         self._first = np.zeros(stage.n)  # the measured node
         self._warm, self._curved = np.zeros(1, bool), np.zeros(1, bool)
         self._base = np.zeros_like(qp.w)  # the plan that a line search starts from
+        self._nudged_model = np.zeros_like(qp.model)
+        self._defect = np.zeros(1)  # of the mean stage
         self._λ = np.zeros((N, nx))
         self._defect_price, self._row_price = np.zeros((N, nx)), np.zeros_like(qp.c)
 
@@ -99,7 +102,7 @@ class SQP:
                     remembered = p.w_move[i] > 0 or p.u_max_change[i] < inf
                     u = self.z[nx + p.nr + i] if remembered else p.u_trim[i]
                     qp.w[k, nx + i] = self._within_limits(u, i) / self.scale[nx + i]
-            self._linearise(qp.w[0], qp.w[1], qp.model[0])
+            self._linearise(qp.w[:2], qp.model[:1])
             for k in range(N):
                 qp.model[k], qp.μ[k] = qp.model[0], 0.0
             self._forget_curvature()
@@ -107,7 +110,7 @@ class SQP:
             for k in range(N - 1):
                 qp.w[k], qp.model[k], qp.μ[k] = qp.w[k + 1], qp.model[k + 1], qp.μ[k + 1]
             qp.w[N - 1] = qp.w[N]
-            self._linearise(qp.w[N - 1], qp.w[N], qp.model[N - 1])
+            self._linearise(qp.w[N - 1 :], qp.model[N - 1 :])
             self._forget_curvature()
         qp.w[0, nx:] = self._first[nx:]
         for i in range(nx):
@@ -127,7 +130,8 @@ class SQP:
                 size = self._find_step()
             if size == inf:
                 return FAILED
-            if size * (1 + 1e3 * qp.damping[0]) < self.tolerance[0]:
+            contraction = 1.0 if last == inf else min(max(size / last, 0.1), 1.0)
+            if size * contraction * (1 + 1e3 * qp.damping[0]) < self.tolerance[0]:
                 return SOLVED
 
             slow = size > SLOW * last and self.iterations[0] > 2
@@ -173,7 +177,7 @@ class SQP:
             for i in range(self.problem.nu):
                 u = qp.w[k + 1, nx + i] * self.scale[nx + i]
                 qp.w[k + 1, nx + i] = self._within_limits(u, i) / self.scale[nx + i]
-            self._linearise(qp.w[k], qp.w[k + 1], qp.model[k])
+            self._linearise(qp.w[k : k + 2], qp.model[k : k + 1])
             tame = True
             for i in range(nx):
                 tame = tame and abs(qp.model[k, i] - self._first[i]) < WILD
@@ -188,7 +192,7 @@ class SQP:
         """Move the plan along the step and linearise it there. Return the share taken."""
         qp, nx = self.qp, self.nx
         merit = 0.0 if trusted else self._merit()
-        defect = self._update_residuals()
+        defect = self._defect[0]
         self._base[:] = qp.w
         qp.w[0, :nx] = self._first[:nx]
         qp.dw[0] = 0.0
@@ -197,8 +201,7 @@ class SQP:
             for k in range(1, self.N + 1):
                 for i in range(self.stage.n):
                     qp.w[k, i] = self._base[k, i] + α * qp.dw[k, i]
-            for k in range(self.N):
-                self._linearise(qp.w[k], qp.w[k + 1], qp.model[k])
+            self._linearise(qp.w, qp.model)
             new_defect = self._update_residuals()
             if isfinite(new_defect):
                 if halvings == MAX_HALVINGS - 1:
@@ -208,19 +211,23 @@ class SQP:
             α /= 2
         return 0.0
 
-    def _linearise(self, w: Array, w_next: Array, model: Array) -> None:
-        self.stage.begin(w[: self.nx], model)
+    def _linearise(self, w: Array, models: Array) -> None:
+        """Linearise the stages between consecutive nodes: in step, so that they overlap in the CPU."""
+        for k in range(len(models)):
+            self.stage.begin(w[k, : self.nx], models[k])
         for _ in range(self.problem.substeps):
-            self.stage.substep(model, w_next[self.nx :], model)
+            for k in range(len(models)):
+                self.stage.substep(models[k], w[k + 1, self.nx :], models[k])
 
     def _update_residuals(self) -> float:
         """Compute the defects and limit rows, and return the mean defect of a stage."""
         qp = self.qp
         total = 0.0
         for k in range(self.N):
-            self.stage.residuals(qp.w[k], qp.w[k + 1], qp.model[k], qp.d[k], qp.c[k])
+            self.stage.residuals(qp.w[k], qp.w[k + 1], qp.model[k], self._bound, qp.d[k], qp.c[k])
             for i in range(self.nx):
                 total += abs(qp.d[k, i])
+        self._defect[0] = total / self.N
         return total / self.N
 
     def _update_costates(self) -> None:
@@ -255,17 +262,17 @@ class SQP:
 
     def _update_curvature(self) -> None:
         """Differentiate λ·∂F/∂(x, u) numerically: second derivatives would take long to compile."""
-        qp, n, nx = self.qp, self.stage.n, self.nx
-        v, here, there = np.empty(n), np.empty(n), np.empty(n)
-        model = np.empty(qp.model.shape[1])
+        qp, n = self.qp, self.stage.n
+        nudged, here, there = self._base, np.empty(n), np.empty(n)
         self._curved[0] = True
-        for k in range(self.N):
-            self.stage.pull_back(qp.model[k], self._λ[k], here)
-            for i in range(n):
-                v[:nx], v[nx:] = qp.w[k, :nx], qp.w[k + 1, nx:]
-                v[i] += DIFFERENCE
-                self._linearise(v, v, model)
-                self.stage.pull_back(model, self._λ[k], there)
+        for i in range(n):
+            nudged[:] = qp.w
+            for k in range(self.N + 1):
+                nudged[k, i] += DIFFERENCE
+            self._linearise(nudged, self._nudged_model)
+            for k in range(self.N):
+                self.stage.pull_back(qp.model[k], self._λ[k], here)
+                self.stage.pull_back(self._nudged_model[k], self._λ[k], there)
                 for j in range(n):
                     second = (there[j] - here[j]) / DIFFERENCE
                     qp.curvature[k, i, j] = second if isfinite(second) else 0.0

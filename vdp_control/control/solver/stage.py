@@ -45,7 +45,7 @@ class Stage:
         self.begin = trace(lambda x: ca.project(self._identity(x), model), nx)
         self.substep = trace(lambda M, u: ca.project(self._substep(M, u), model), model, problem.nu)
         self.pull_back = trace(lambda M, λ: M[:, 1:].T @ λ, model, nx)
-        self.residuals = trace(self._residuals, n, n, model)
+        self.residuals = trace(self._residuals, n, n, model, rows)
         self.cost = trace(self._cost, n, n, 2 * nx)
 
         shapes = n, n, 2 * nx, model, nx, rows, rows, rows, ca.Sparsity.dense(n, n), 1
@@ -88,9 +88,9 @@ class Stage:
 
         return rk4(variational, M, self.problem.step / self.problem.substeps)
 
-    def _residuals(self, w: ca.SX, w_next: ca.SX, M: ca.SX) -> tuple[ca.SX, ca.SX]:
+    def _residuals(self, w: ca.SX, w_next: ca.SX, M: ca.SX, b: ca.SX) -> tuple[ca.SX, ca.SX]:
         """Return the defect d = F - x⁺ and the rows c."""
-        return M[:, 0] - w_next[: self.nx], self.C @ ca.vertcat(w, w_next) - self.bound
+        return M[:, 0] - w_next[: self.nx], self.C @ ca.vertcat(w, w_next) - b
 
     def _cost(self, w: ca.SX, w_next: ca.SX, goal: ca.SX) -> ca.SX:
         nx = self.nx
