@@ -1,11 +1,13 @@
-"""Random networks and models, for benchmarks and tests that need no training."""
+"""Random, edited and ruined models, for benchmarks and tests."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import onnx
 
 from vdp_control import load_problem
-from vdp_control.model.file import build_model
+from vdp_control.model.file import Model, build_model, read_network
 from vdp_control.model.network import Network
 
 OSCILLATOR_AT_REST = {"x1": "x1", "x2": "0", "u": "x1"}
@@ -38,3 +40,47 @@ def random_network(problem, hidden=(10,), activation="tanh", rest=None, seed=0):
 def random_model(problem="van_der_pol", *args, **options):
     problem = load_problem(problem)
     return build_model(problem, random_network(problem, *args, **options), box(problem), {})
+
+
+def edited(model, edit):
+    """The model after `edit` has changed its ONNX message in place."""
+    proto = onnx.load_model_from_string(model.content)
+    edit(proto)
+    return Model(proto.SerializeToString())
+
+
+def with_nodes(model, nodes, **constants):
+    """The model with more nodes, which turn its former output `y` into `command`."""
+
+    def append(proto):
+        proto.graph.node[-1].output[0] = "y"
+        proto.graph.node.extend(nodes)
+        for name, value in constants.items():
+            proto.graph.initializer.append(onnx.numpy_helper.from_array(np.asarray(value), name))
+
+    return edited(model, append)
+
+
+def ruined(model, seed=0):
+    """Yield (name, model) for gross and subtle ways to spoil a trained network."""
+    rng = np.random.default_rng(seed)
+    net = read_network(model)
+
+    def noisy(share):
+        return [w + share * w.std() * rng.normal(size=w.shape) for w in net.weights]
+
+    changes = {
+        "weights off by 1%": {"weights": noisy(0.01)},
+        "weights off by 10%": {"weights": noisy(0.1)},
+        "weights lost in noise": {"weights": noisy(3)},
+        "gain 10% too high": {"u_scale": 1.1 * net.u_scale},
+        "gain reversed": {"u_scale": -net.u_scale},
+        "senses shifted": {"z_offset": net.z_offset + 0.1 * net.z_scale},
+        "stuck at a limit": {
+            "u_scale": 0 * net.u_scale,
+            "u_offset": model.problem.u_limits[:, 1],
+            "rest": None,
+        },
+    }
+    for name, change in changes.items():
+        yield name, build_model(model.problem, replace(net, **change), model.region, {})

@@ -32,7 +32,7 @@ class _Metadata(BaseModel):
     problem: str
     region: Json[list[tuple[FiniteFloat, FiniteFloat]]]
     training: Json[dict[str, Any]]
-    rest: Json[dict[str, str]] | None = None
+    rest: Json[dict[str, str] | None] = None
     certificate: Json[dict[str, Any]] | None = None
 
 
@@ -93,7 +93,9 @@ class Model:
 
     def runnable(self) -> bytes:
         """Return an ONNX file of the checked graph alone, to hand to a runtime."""
-        content: bytes = _bare(onnx.load_model_from_string(self.content).graph).SerializeToString()
+        graph = onnx.load_model_from_string(self.content).graph
+        graph.ClearField("value_info")
+        content: bytes = _bare(graph).SerializeToString()
         return content
 
     def with_certificate(self, certificate: Mapping[str, Any]) -> "Model":
@@ -113,11 +115,10 @@ def build_model(
     entries = {
         "format": str(FORMAT_VERSION),
         "problem": problem.to_yaml(),
+        "rest": _json(network.rest),
         "region": _json(region),
         "training": _json(training),
     }
-    if network.rest is not None:
-        entries["rest"] = _json(network.rest)
     return _with_entries(_bare(build_graph(problem, network)), entries)
 
 
@@ -187,6 +188,8 @@ def _bare(graph: onnx.GraphProto) -> onnx.ModelProto:
 
 def _entries(proto: onnx.ModelProto) -> dict[str, str]:
     ours = [entry for entry in proto.metadata_props if str(entry.key).startswith(PREFIX)]
+    if not all(isinstance(entry.value, str) for entry in ours):
+        raise InputError("its metadata is damaged: it is not UTF-8 text")
     return {entry.key.removeprefix(PREFIX): entry.value for entry in ours}
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from vdp_control.errors import InputError
 from vdp_control.model.file import Model
 
 
@@ -12,4 +13,7 @@ def open_session(model: Model) -> Any:
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    return onnxruntime.InferenceSession(model.runnable(), options, ["CPUExecutionProvider"])
+    try:
+        return onnxruntime.InferenceSession(model.runnable(), options, ["CPUExecutionProvider"])
+    except Exception as error:  # its errors have no narrower base
+        raise InputError(f"onnxruntime refuses the model: {error}") from error

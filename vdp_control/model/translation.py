@@ -58,7 +58,9 @@ def translate(graph: onnx.GraphProto, nz: int, nu: int) -> Graph:
 
 def check_contained(graph: onnx.GraphProto) -> None:
     """Refuse a graph that names another file, or holds anything but plain operators."""
-    _require(len(graph.node) <= MAX_OPERATIONS, f"it has over {MAX_OPERATIONS} operations")
+    few = max(len(graph.node), len(graph.initializer)) <= MAX_OPERATIONS
+    few = few and sum(len(node.input) for node in graph.node) <= 3 * MAX_OPERATIONS
+    _require(few, f"it has over {MAX_OPERATIONS} operations")
     _require(not graph.sparse_initializer, "it has sparse weights")
     tensors = list(graph.initializer)
     for node in graph.node:
