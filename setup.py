@@ -26,6 +26,7 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
+        (f"lib/{NAME}", sorted(map(str, Path("resource/bin").iterdir()))),
         *shared("config", "launch", "models"),
     ],
     install_requires=[
@@ -54,6 +55,7 @@ setup(
             "ros-std-srvs",
         ],
         "train": ["jinja2", "matplotlib", "scipy", "sympy", "threadpoolctl", "torch"],
+        "test": ["pytest"],  # tells `colcon test` what to run
         "dask": ["dask[distributed]"],
         "dev": [
             "do-mpc",
@@ -66,5 +68,4 @@ setup(
             "tabulate",
         ],
     },
-    entry_points={"console_scripts": [f"vdp = {NAME}.cli:main"]},
 )

@@ -1,0 +1,8 @@
+"""A simulated plant under the MPC or a network. Any node parameter can be an argument too."""
+
+from vdp_control.nodes import graph
+from vdp_control.nodes.launching import SIMULATION, describe
+
+
+def generate_launch_description():
+    return describe(__file__, graph.simulated, **SIMULATION, duration="60")

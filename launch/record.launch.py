@@ -1,0 +1,10 @@
+"""The closed loop with the logger, to make a bag that `vdp train` can learn from."""
+
+from functools import partial
+
+from vdp_control.nodes import graph
+from vdp_control.nodes.launching import SIMULATION, describe
+
+
+def generate_launch_description():
+    return describe(__file__, partial(graph.simulated, record=True), **SIMULATION, duration="1800")

@@ -1,0 +1,144 @@
+"""Which nodes start, with which parameters. The launch files and `vdp run` both read this.
+
+`ros2 launch` imports it outside the package's environment: the standard library only, here.
+"""
+
+import errno
+import hashlib
+import itertools
+import json
+import os
+import re
+import socket
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vdp_control.errors import InputError, unknown_name
+
+CONTROLLERS = ("mpc", "nn")
+SIMULATED_NAMESPACE = "/sim"
+_WIDEN_DISCOVERY = (
+    "ROS_STATIC_PEERS",
+    "ROS_DISCOVERY_SERVER",
+    "ROS_SUPER_CLIENT",
+    "ROS_LOCALHOST_ONLY",
+    "ROS2_EASY_MODE",
+    "FASTRTPS_DEFAULT_PROFILES_FILE",
+    "FASTDDS_DEFAULT_PROFILES_FILE",
+    "FASTDDS_ENVIRONMENT_FILE",
+    "FASTDDS_BUILTIN_TRANSPORTS",
+    "CYCLONEDDS_URI",
+)
+
+
+@dataclass
+class Graph:
+    """Nodes by executable name, with their parameters.
+
+    The graph ends well when `leader` does, and fails when any node but an `optional` one ends.
+    """
+
+    nodes: dict[str, dict[str, object]]
+    namespace: str
+    environment: dict[str, str]
+    leader: str
+    optional: tuple[str, ...] = ()
+    params_file: str = ""
+    claim: ExitStack = field(default_factory=ExitStack)
+    """Holds the namespace against other simulated graphs, until it is closed."""
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"/|(/[A-Za-z_]\w*)*", self.namespace, re.ASCII):
+            raise InputError(f"namespace: {self.namespace!r} is not a ROS name such as /robot")
+
+    def ros_arguments(self, node: str) -> list[str]:
+        """Return what follows --ros-args. Values go as quoted text, for the node to check."""
+        arguments = ["-r", f"__ns:={self.namespace}"] if self.namespace else []
+        if self.params_file:
+            arguments += ["--params-file", self.params_file]
+        for name, value in self.nodes[node].items():
+            if value not in (None, ""):
+                arguments += ["-p", f"{name}:={json.dumps(str(value), ensure_ascii=False)}"]
+        return arguments
+
+
+def simulated(
+    parameters: Mapping[str, object],
+    *,
+    controller: str = "",
+    record: bool = False,
+    realtime: bool = False,
+    namespace: str = SIMULATED_NAMESPACE,
+    discover_network: bool = False,
+    params_file: str = "",
+) -> Graph:
+    """Plant, reference, controller, timing and, to `record`, the logger.
+
+    Each node takes those of `parameters` that it knows. The controller is the network if there
+    is a model, and the network's default model is the one bundled for the problem.
+    """
+    given = {name: value for name, value in parameters.items() if value not in (None, "")}
+    controller = _controller(controller or ("nn" if "model" in given else "mpc"))
+    if controller == "nn_node" and "model" not in given and not params_file:
+        problem = str(given.get("problem", "van_der_pol"))
+        if Path(problem).suffix:
+            raise InputError(f"give the model that was trained for {problem}, as model:=FILE")
+        given["model"] = problem
+    given["pace"] = "real_time" if realtime else "lockstep"
+    others = ["reference_node", controller, "timing_node"]
+    others += ["logger_node"] if record or "bag" in given else []
+    nodes = {"plant_node": given | {"awaits": ",".join(others)}} | {n: dict(given) for n in others}
+
+    environment = dict(os.environ)
+    if not discover_network:
+        environment = {k: v for k, v in environment.items() if k not in _WIDEN_DISCOVERY}
+        environment |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "SKIP_DEFAULT_XML": "1"}
+        if "zenoh" in environment.get("RMW_IMPLEMENTATION", ""):  # which ignores the range
+            del environment["RMW_IMPLEMENTATION"]
+    graph = Graph(nodes, f"/{namespace.strip('/')}", environment, "plant_node", (), params_file)
+    _claim_namespace(graph)
+    return graph
+
+
+def deployed(
+    parameters: Mapping[str, object],
+    *,
+    controller: str = "",
+    namespace: str = "",
+    params_file: str = "",
+) -> Graph:
+    """The controller, disabled unless `parameters` says otherwise, and the timing node."""
+    given = {name: value for name, value in parameters.items() if value not in (None, "")}
+    controller = _controller(controller or "nn")
+    if "model" not in given and (controller == "nn_node" or "problem" not in given):
+        raise InputError("deploying needs an explicit model, as model:=FILE")
+    timing = {name: given.pop(name, None) for name in ("deadline", "summary")}
+    nodes = {controller: {"enabled": False} | given | {"require_safe": True}, "timing_node": timing}
+    namespace = namespace and f"/{namespace.strip('/')}"
+    return Graph(nodes, namespace, dict(os.environ), controller, ("timing_node",), params_file)
+
+
+def _controller(name: str) -> str:
+    if name not in CONTROLLERS:
+        raise InputError(unknown_name("controller", name, CONTROLLERS))
+    return f"{name}_node"
+
+
+def _claim_namespace(graph: Graph) -> None:
+    """Move to NAMESPACE/run2, and so on, while another graph on this host has the namespace.
+
+    An abstract socket's name is the lock: it has DDS's reach, and dies with its process.
+    """
+    lock = graph.claim.enter_context(socket.socket(socket.AF_UNIX))
+    domain, first = graph.environment.get("ROS_DOMAIN_ID") or "0", graph.namespace
+    for n in itertools.count(2):
+        try:
+            lock.bind(f"\0vdp {hashlib.sha256((domain + graph.namespace).encode()).hexdigest()}")
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+            graph.namespace = f"{first.rstrip('/')}/run{n}"
+        else:
+            return

@@ -1,0 +1,107 @@
+"""A simulated run over ROS, from checking its arguments to gathering its result."""
+
+import json
+import logging
+import os
+import tempfile
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from vdp_control.arrays import Array
+from vdp_control.control.building import build_controller
+from vdp_control.control.plant import Plant
+from vdp_control.control.run import Run
+from vdp_control.control.settings import Scenario
+from vdp_control.control.simulator import MAX_STEPS
+from vdp_control.errors import InputError, RunError
+from vdp_control.nodes.graph import SIMULATED_NAMESPACE, simulated
+from vdp_control.nodes.processes import run_processes
+from vdp_control.problem.documents import validate
+from vdp_control.problem.loading import load_problem
+from vdp_control.problem.problem import Problem
+from vdp_control.problem.references import References
+from vdp_control.recording.runs import read_run
+from vdp_control.recording.writer import check_new
+
+_PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class GraphRun:
+    """What a graph did."""
+
+    run: Run
+    latency: Array
+    """(n,) seconds from the controller's receiving each state to its publishing the command."""
+    statuses: dict[str, int]
+    timing: dict[str, Any]
+    """The timing node's figures."""
+    interrupted: bool
+
+    def summary(self) -> dict[str, Any]:
+        """Return the figures of `Run.summary`, and the timing node's."""
+        own = {"statuses": self.statuses, "timing": self.timing, "interrupted": self.interrupted}
+        return self.run.summary() | own
+
+
+def run_graph(
+    problem: _PathLike | Problem | None = None,
+    model: _PathLike | None = None,
+    *,
+    bag: _PathLike | None = None,
+    guard: str = "mpc",
+    max_iterations: int | None = None,
+    realtime: bool = False,
+    namespace: str = SIMULATED_NAMESPACE,
+    discover_network: bool = False,
+    stall_timeout: float | None = None,
+    keep_interrupted: bool = False,
+    **settings: Any,
+) -> GraphRun:
+    """Run the closed loop with each node in its own process. Call it from the main thread.
+
+    The controller is `model`, or else the MPC. `settings` are the fields of `Scenario`. Ctrl-C ends
+    the nodes cleanly and raises KeyboardInterrupt or, with `keep_interrupted`, returns the steps
+    made so far.
+    """
+    import_module("rclpy")  # to fail once, and not in every node
+    # Everything is checked, and compiled into the cache, before a node or a bag is made.
+    scenario = validate(Scenario, settings, "")
+    if bag:
+        check_new(bag)
+    given = load_problem(problem or "van_der_pol") if problem or not model else None
+    controller = build_controller(given, model, guard=guard, max_iterations=max_iterations)
+    plant = Plant(given or controller.problem, scenario).problem
+    References(plant, scenario.reference)
+    if scenario.steps(plant.step) > MAX_STEPS:
+        raise InputError(f"duration: past the limit of {MAX_STEPS:,} steps of {plant.step:g} s")
+
+    with tempfile.TemporaryDirectory(prefix="vdp_run_") as scratch:
+        folder = Path(scratch)
+        (folder / "problem.yaml").write_text(plant.to_yaml(), encoding="utf-8")
+        bag = bag or folder / "bag"
+        parameters = scenario.model_dump() | {"problem": folder / "problem.yaml", "bag": bag}
+        parameters |= {"model": model, "guard": guard, "max_iterations": max_iterations}
+        graph = simulated(
+            parameters | {"stall_timeout": stall_timeout},
+            realtime=realtime,
+            namespace=namespace,
+            discover_network=discover_network,
+        )
+        if graph.namespace.strip("/") != namespace.strip("/"):
+            logging.getLogger(__name__).warning("%s is taken: using %s", namespace, graph.namespace)
+        for name, node in graph.nodes.items():
+            node["summary"] = folder / name
+        with graph.claim:
+            interrupted = run_processes(graph)
+
+        reports = {path.name: json.loads(path.read_text()) for path in folder.glob("*_node")}
+        if not interrupted and not reports["plant_node"]["finished"]:
+            raise RunError("plant_node ended too early")
+        recorded = len(reports) == len(graph.nodes) and read_run(bag, plant)
+    if not recorded or (interrupted and not keep_interrupted):
+        raise KeyboardInterrupt
+    statuses = reports["nn_node" if model else "mpc_node"]["statuses"]
+    return GraphRun(*recorded, statuses, reports["timing_node"], interrupted)

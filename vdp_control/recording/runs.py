@@ -1,0 +1,42 @@
+"""From the bag of one simulated run back to the run."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vdp_control.arrays import Array
+from vdp_control.control.run import Run
+from vdp_control.problem.problem import Problem
+from vdp_control.recording.bag import Bag
+from vdp_control.recording.cdr import JOINT_STATE
+from vdp_control.recording.ports import PortReader
+from vdp_control.recording.sample_message import TIMES, SampleDecoder, sample_names
+from vdp_control.recording.wiring import load_wiring
+
+
+def read_run(path: str | os.PathLike[str], problem: Problem) -> tuple[Run, Array] | None:
+    """Return the steps that were recorded whole, if any, and the latency of each in seconds."""
+    wiring = load_wiring(None, problem)
+    with Bag(path) as bag:
+        states = _by_stamp(bag, "state", PortReader(wiring.states[0]).read)
+        commands = _by_stamp(bag, "command", PortReader(wiring.inputs[0]).read)
+        samples = _by_stamp(bag, "sample", SampleDecoder([*sample_names(problem), *TIMES]).decode)
+    stamps = sorted(states.keys() & commands.keys() & samples.keys())
+    if not stamps:
+        return None
+    x, u, seen = (np.array([part[t][-1] for t in stamps]) for part in (states, commands, samples))
+    _, ref, u_prev = problem.split(seen[:, : problem.nz])
+    source = [samples[t][1].removesuffix("_failed") for t in stamps]
+    run = Run(problem, x, ref, np.vstack([u_prev[:1], u[:-1]]), u, source, seen[:, -2])
+    return run, seen[:, -1]
+
+
+def _by_stamp(bag: Bag, topic: str, decode: Callable[[bytes], Any]) -> dict[int, Any]:
+    """Keep the first message of each stamp: a safe command repeats that of the last state."""
+    messages: dict[int, Any] = {}
+    for *_, raw in bag.messages(bag.matches(topic, JOINT_STATE)):
+        message = decode(raw)
+        messages.setdefault(message[0], message)
+    return messages
