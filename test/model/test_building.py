@@ -1,15 +1,15 @@
 import numpy as np
-import onnxruntime
 import pytest
 
 from benchmarks.networks import OSCILLATOR_AT_REST, box, points, random_model, random_network
 from vdp_control import load_problem
 from vdp_control.model.file import build_model
+from vdp_control.model.runtime import onnx_session
 from vdp_control.problem.expressions import FUNCTIONS, evaluate
 
 
 def plain_onnxruntime(model, z):
-    session = onnxruntime.InferenceSession(model.content)
+    session = onnx_session(model.content)
     return session.run(["command"], {"input": np.float32(z)})[0]
 
 

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import numpy as np
@@ -57,9 +58,11 @@ def test_the_file_is_ordinary_onnx_of_pinned_versions():
     assert (proto.ir_version, [entry.version for entry in proto.opset_import]) == (7, [13])
 
 
-def test_onnxruntime_gets_one_thread():
+def test_onnxruntime_gets_one_thread_and_no_telemetry(monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
     options = open_session(MODEL).get_session_options()
     assert options.intra_op_num_threads == options.inter_op_num_threads == 1
+    assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 
 
 def test_a_file_of_format_1_still_opens():
@@ -142,7 +145,7 @@ def test_a_damaged_file_is_refused_or_read_as_onnxruntime_reads_it(position, byt
     content[position] = byte
     try:
         model = Model(bytes(content))
-        session = open_session(model)
+        session = open_session(model.with_certificate({}))
     except InputError:
         return
     z = np.float32(points(MODEL.problem, 10))

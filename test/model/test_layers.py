@@ -1,10 +1,10 @@
 import numpy as np
-import onnxruntime
 import pytest
 from onnx import TensorProto, helper
 
 from vdp_control.model import layers
 from vdp_control.model.file import IR_VERSION, OPSET
+from vdp_control.model.runtime import onnx_session
 from vdp_control.native.program import Program
 
 
@@ -18,9 +18,7 @@ def onnxruntime_tanh():
     graph = helper.make_graph([helper.make_node("Tanh", ["x"], ["y"])], "tanh", x, y)
     opsets = [helper.make_opsetid("", OPSET)]
     model = helper.make_model(graph, ir_version=IR_VERSION, opset_imports=opsets)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return onnx_session(model.SerializeToString())
 
 
 def test_tanh_keeps_its_error_bound_on_every_back_end():

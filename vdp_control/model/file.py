@@ -187,10 +187,10 @@ def _bare(graph: onnx.GraphProto) -> onnx.ModelProto:
 
 
 def _entries(proto: onnx.ModelProto) -> dict[str, str]:
-    ours = [entry for entry in proto.metadata_props if str(entry.key).startswith(PREFIX)]
-    if not all(isinstance(entry.value, str) for entry in ours):
+    entries = {entry.key: entry.value for entry in proto.metadata_props}
+    if not all(isinstance(text, str) for entry in entries.items() for text in entry):
         raise InputError("its metadata is damaged: it is not UTF-8 text")
-    return {entry.key.removeprefix(PREFIX): entry.value for entry in ours}
+    return {k.removeprefix(PREFIX): text for k, text in entries.items() if k.startswith(PREFIX)}
 
 
 def _with_entries(proto: onnx.ModelProto, entries: Mapping[str, str]) -> Model:
