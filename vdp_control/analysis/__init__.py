@@ -1,1 +1,5 @@
 """The tangent kernel, convergence bounds, and the sources' experiments."""
+
+from vdp_control.analysis.formulas import stopping_time
+
+__all__ = ["stopping_time"]
