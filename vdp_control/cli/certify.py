@@ -8,7 +8,7 @@ import click
 
 from vdp_control.cli.options import json_option, seed_option
 from vdp_control.cli.output import show
-from vdp_control.cli.scenario import values_option as values_option
+from vdp_control.cli.scenario import values_option
 from vdp_control.errors import InputError, RunError
 
 

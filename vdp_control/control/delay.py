@@ -1,12 +1,12 @@
 """The sampled model with its commands acting late, for the plant and its predictor alike."""
 
-import math
-
 import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError
-from vdp_control.native.dynamics import step_kernel
+from vdp_control.native.dynamics import slope
+from vdp_control.native.symbolic import trace
+from vdp_control.problem.discretisation import rk4
 from vdp_control.problem.problem import Problem
 
 MAX_DELAY_STEPS = 1000
@@ -15,7 +15,7 @@ MAX_DELAY_STEPS = 1000
 class DelayedModel:
     """A kernel that holds the commands on their way to the plant.
 
-    The delay is `whole` steps and a fraction of one. So during a step the plant receives
+    The delay is `whole` steps and a `fraction` of one. So during a step the plant receives
     sent[whole + 1] for that fraction, then sent[whole], where sent[0] is the newest command.
     """
 
@@ -26,13 +26,11 @@ class DelayedModel:
                 f"a delay of {delay:g} s is past the limit of {MAX_DELAY_STEPS} steps "
                 f"of {problem.step:g} s"
             )
-        fraction, whole = math.modf(steps)
-        self.whole, self.fractional, self.nu = int(whole), fraction > 0, problem.nu
+        self.problem, self.whole, self.fraction = problem, int(steps), steps % 1
         self.sent = np.zeros((self.whole + 2, problem.nu))
-        self.step = self.head = self.tail = step_kernel(problem)
-        if self.fractional:
-            self.head = step_kernel(problem.replace(step=fraction * problem.step))
-            self.tail = step_kernel(problem.replace(step=(1 - fraction) * problem.step))
+        self.substep = trace(
+            lambda x, u, h: rk4(lambda x: slope(problem, x, u), x, h), problem.nx, problem.nu, 1
+        )
 
     def fill(self, u: Array) -> None:
         """Take it that u has always been the command."""
@@ -46,23 +44,23 @@ class DelayedModel:
 
     def advance(self, x: Array, bias: Array) -> None:
         """Move x from the time of the newest command to one step later."""
-        u = np.zeros(self.nu)
-        if self.fractional:
-            self._received(self.whole + 1, bias, u)
-            self.head(x, u, x)
-        self._received(self.whole, bias, u)
-        self.tail(x, u, x)
+        if self.fraction:
+            self._hold(x, self.whole + 1, bias, self.fraction)
+        self._hold(x, self.whole, bias, 1 - self.fraction)
 
     def predict(self, x: Array, bias: Array) -> None:
         """Move x from one step after the newest command to when the next one will act."""
-        u = np.zeros(self.nu)
-        if self.fractional:
-            self._received(self.whole, bias, u)
-            self.head(x, u, x)
+        if self.fraction:
+            self._hold(x, self.whole, bias, self.fraction)
         for age in range(self.whole - 1, -1, -1):
-            self._received(age, bias, u)
-            self.step(x, u, x)
+            self._hold(x, age, bias, 1.0)
 
-    def _received(self, age: int, bias: Array, u: Array) -> None:
-        for j in range(self.nu):
+    def _hold(self, x: Array, age: int, bias: Array, share: float) -> None:
+        """Move x through a share of a step, under sent[age] + bias."""
+        problem = self.problem
+        u, h = np.zeros(problem.nu), np.zeros(1)
+        for j in range(problem.nu):
             u[j] = self.sent[age, j] + bias[j]
+        h[0] = share * problem.step / problem.substeps
+        for _ in range(problem.substeps):
+            self.substep(x, u, h, x)
