@@ -1,0 +1,100 @@
+"""How a perceptron's scaled inputs and outputs stand to a problem's physical ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from vdp_control.arrays import Array
+from vdp_control.learning.loss import Examples
+from vdp_control.learning.perceptron import Perceptron
+from vdp_control.learning.rest import Rest, resting_points
+from vdp_control.model.network import Network
+from vdp_control.problem.problem import Problem
+
+ON_LIMIT = 1e-6
+"""Of an input's span: a label this near to a limit is on it."""
+LEAST_SCALE = 0.02
+"""Of a range, for a quantity that hardly moves in the samples."""
+
+
+@dataclass(frozen=True)
+class Form:
+    """Everything of a `Network` but its layers. `read` lists the entries of z that it reads."""
+
+    problem: Problem
+    read: Array
+    z_offset: Array
+    z_scale: Array
+    u_offset: Array
+    u_scale: Array
+    rest: Rest | None
+
+    @classmethod
+    def fitted(cls, problem: Problem, z: Array, u: Array, rest: Rest | None, mpc: bool) -> "Form":
+        """Scale samples to unit variance. An `mpc` reads u_prev only for a move's cost or rate."""
+        read = np.ones(problem.nz, bool)
+        if mpc:
+            read[-problem.nu :] = (problem.w_move > 0) | np.isfinite(problem.u_max_change)
+        least = LEAST_SCALE * np.ptp(nominal_box(problem), axis=1)
+        z_scale = np.maximum(z.std(axis=0), least)
+        u_scale = np.maximum(u.std(axis=0), least[-problem.nu :])
+        return cls(
+            problem, np.flatnonzero(read), z.mean(axis=0), z_scale, u.mean(axis=0), u_scale, rest
+        )
+
+    def examples(self, z: Array, u: Array, weight: Array) -> Examples:
+        """Scale the samples z (n, nz) and u (n, nu), with their `weight`, (n,)."""
+        s, s_rest, base = self._inputs(z)
+        least, most = self._bounds(z)
+        near = ON_LIMIT * np.ptp(self.problem.u_limits, axis=1)
+        target = (u - base) / self.u_scale
+        low = np.where(u <= least + near, -np.inf, target)
+        high = np.where(u >= most - near, np.inf, target)
+        arrays = s, s_rest, low.T, high.T, weight
+        return Examples(*(np.ascontiguousarray(array, np.float32) for array in arrays))
+
+    def commands(self, net: Perceptron, theta: Array, z: Array) -> Array:
+        """Return the clipped commands, (n, nu), that the model file would give for `z`."""
+        layers, (s, s_rest, base) = net.layers(theta.astype(np.float32)), self._inputs(z)
+        y = net.forward(layers, s)[1]
+        if self.rest is not None:
+            y -= net.forward(layers, s_rest)[1]
+        return np.asarray(np.clip(base + self.u_scale * y.T, *self._bounds(z)))
+
+    def network(self, net: Perceptron, theta: Array) -> Network:
+        layers = net.layers(theta)
+        first = np.zeros((self.problem.nz, len(layers[0])))
+        first[self.read] = layers[0][:, :-1].T
+        return Network(
+            weights=[first, *(W[:, :-1].T for W in layers[1:])],
+            biases=[W[:, -1] for W in layers],
+            activation=net.activation,
+            z_offset=self.z_offset,
+            z_scale=self.z_scale,
+            u_offset=self.u_offset,
+            u_scale=self.u_scale,
+            rest=self.rest,
+        )
+
+    def _inputs(self, z: Array) -> tuple[Array, Array, Array]:
+        """Return the perceptron's inputs at z and at rest, and what its output is added to."""
+        if self.rest is None:
+            return self._scaled(z), np.empty((0, len(z))), self.u_offset
+        z_rest = resting_points(self.problem, self.rest, self.problem.split(z)[1])
+        return self._scaled(z), self._scaled(z_rest), self.problem.split(z_rest)[2]
+
+    def _scaled(self, z: Array) -> Array:
+        s = np.ones((len(self.read) + 1, len(z)), np.float32)
+        s[:-1] = ((z - self.z_offset) / self.z_scale)[:, self.read].T
+        return s
+
+    def _bounds(self, z: Array) -> tuple[Array, Array]:
+        """Return the least and the largest command that the rates and limits allow at each z."""
+        u_prev, change = self.problem.split(z)[2], self.problem.u_max_change
+        limits = self.problem.u_limits.T
+        return np.clip(u_prev - change, *limits), np.clip(u_prev + change, *limits)
+
+
+def nominal_box(problem: Problem) -> Array:
+    """Return the box of z, (nz, 2): the ranges of states and references, and the input limits."""
+    return np.vstack([problem.x_range, problem.r_range, problem.u_limits])

@@ -1,0 +1,166 @@
+"""Training a network on recordings."""
+
+import logging
+import math
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from vdp_control.arrays import Array
+from vdp_control.control.policy import Policy
+from vdp_control.errors import InputError
+from vdp_control.learning import sampling
+from vdp_control.learning.fitting import Fit, fit
+from vdp_control.learning.labelled import Labelled
+from vdp_control.learning.form import Form
+from vdp_control.learning.labelling import Labeller, open_labeller, shared_mpc
+from vdp_control.learning.rest import find_rest
+from vdp_control.learning.settings import AIM, Clock, Settings
+from vdp_control.model.file import build_model
+from vdp_control.recording.samples import Samples
+from vdp_control.scoring.commands import CommandErrors
+from vdp_control.scoring.scores import Yardstick
+
+FEWEST_ROWS = 10
+MOST_ROWS = 40_000
+"""Of a longer recording, this many rows are drawn for training, and a quarter as many held out."""
+MOST_ADDED = 1_000_000
+STRETCHES = 50
+"""A short recording is cut into at least this many stretches, of which a fifth is held out."""
+ROUNDS = 100
+WORTHWHILE = 0.9
+"""A larger network is taken if it brings the held-out RMSE down to this share."""
+AGREEMENT = 1e-3
+"""Of an input's span: how near to the MPC's commands the recorded ones must be to count as such."""
+
+
+def train_by_paper(samples: Samples, *, seed: int = 0, progress: bool = False) -> Policy:
+    """Follow the paper's recipe. The model's `training` has "test_rmse" and "test_r2"."""
+    from vdp_control.learning import paper
+
+    problem = samples.problem
+    result = paper.train_paper(samples.z, samples.u, problem.u_limits, seed=seed, progress=progress)
+    z, u = (array[paper.split(len(array))[0]] for array in (samples.z, samples.u))
+    training = {
+        "recipe": "paper",
+        "hidden": [paper.WIDTH],
+        "activation": "relu",
+        "seed": seed,
+        "samples": len(u),
+        "test_rmse": result.test_rmse,
+        "test_r2": result.test_r2,
+        "curve": result.curve,
+    }
+    return Policy(
+        build_model(problem, result.network, sampling.region_around(problem, z), training)
+    )
+
+
+def train(samples: Samples, *, augment: int = 0, progress: bool = False, **options: Any) -> Policy:
+    """Fit the smallest network that reproduces the recorded commands as well as a larger one.
+
+    Args:
+        augment: how many MPC-labelled samples to add around the recorded ones.
+        options: those of `Settings`. The model's `training` says whether a tolerance was "met".
+    """
+    settings, problem = Settings.read(options), samples.problem
+    if len(samples.z) < FEWEST_ROWS:
+        raise InputError(f"training needs at least {FEWEST_ROWS} rows, not {len(samples.z)}")
+    if not 0 <= augment <= MOST_ADDED:
+        raise InputError(f"augment must be from 0 to {MOST_ADDED:,}, not {augment}")
+    settings.ladder(problem.nz, problem.nu)
+    clock, rng = Clock(settings.time_budget), np.random.default_rng(settings.seed)
+    steps = Yardstick(shared_mpc(problem)).steps
+    region = sampling.region_around(problem, samples.z)
+    data, held_out = _split(samples, steps, rng)
+    with open_labeller() as labeller:
+        by_mpc = _recorded_from_mpc(samples, data, labeller)
+        if augment and not by_mpc:
+            logging.getLogger(__name__).warning(
+                "the recorded commands are not this MPC's: so that the samples agree, the MPC "
+                "labels the recorded states too"
+            )
+            data, held_out = (labeller.label(problem, part) for part in (data, held_out))
+            by_mpc = True
+        if augment:
+            neighbours = sampling.around(data.z, augment, region, rng)
+            data += labeller.label(problem, Labelled.points(neighbours))
+        rest = find_rest(problem, labeller, 10 * steps) if by_mpc else None
+    form = Form.fitted(problem, data.z, data.u, rest, by_mpc)
+    best, curve = _smallest(form, data, held_out, settings, clock, progress)
+
+    training = best.summary(curve) | {"seed": settings.seed, "exact_rest": rest is not None}
+    training["held_out"]["of"] = "stretches of the recording, taken to be independent"
+    commands = form.commands(best.net, best.theta, held_out.z)
+    errors = CommandErrors(problem, held_out.z, held_out.u, commands)
+    training |= {"commands": errors.summary(), "out_of_time": clock.cut_short, "misses": []}
+    rmse = math.sqrt(best.held_out_mse)
+    if settings.tolerance and rmse > settings.tolerance:
+        training["misses"] = [
+            f"the held-out command RMSE is {rmse:.3g} of half the span, and the tolerance "
+            f"{settings.tolerance:g}: {errors.hotspot}"
+        ]
+    training["met"] = not training["misses"]
+    return Policy(build_model(problem, form.network(best.net, best.theta), region, training))
+
+
+def _split(samples: Samples, steps: int, rng: np.random.Generator) -> tuple[Labelled, Labelled]:
+    """Cut the recording into stretches of at most `steps`, and hold out a random fifth of them."""
+    n = len(samples.z)
+    length = min(steps, max(n // STRETCHES, 1))
+    begins = (np.arange(n) % length == 0) | (np.diff(samples.segment, prepend=0) != 0)
+    stretch = np.cumsum(begins) - 1
+    held = (rng.permutation(stretch[-1] + 1) % 5 == 0)[stretch]
+    rows = Labelled(samples.z, samples.u, np.ones(n), stretch)
+
+    def some(wanted: Array, most: int) -> Labelled:
+        return rows[np.sort(rng.permutation(np.flatnonzero(wanted))[:most])]
+
+    return some(~held, MOST_ROWS), some(held, MOST_ROWS // 4)
+
+
+def _recorded_from_mpc(samples: Samples, data: Labelled, labeller: Labeller) -> bool:
+    checked = data[:: -(-len(data) // 250)]
+    u, ok = labeller.commands(samples.problem, checked.z)
+    near = abs(u - checked.u) < AGREEMENT * np.ptp(samples.problem.u_limits, axis=1)
+    return bool(np.mean(ok & near.all(axis=1)) > 0.9)
+
+
+def _smallest(
+    form: Form,
+    data: Labelled,
+    held_out: Labelled,
+    settings: Settings,
+    clock: Clock,
+    progress: bool,
+) -> tuple[Fit, list[tuple[float, float]]]:
+    """Climb the ladder until the tolerance is met, or two larger networks have not helped.
+
+    Each starts afresh: had it started from a chosen checkpoint, the held-out rows would have
+    steered it, and their bound would not hold.
+    """
+    goal = settings.tolerance or AIM
+    bar = tqdm(desc="training", unit="round", disable=not progress)
+
+    def enough(rmse: float) -> bool:
+        bar.set_postfix(rmse=rmse, refresh=False)
+        bar.update()
+        return rmse <= goal or clock.expired()
+
+    best, idle = None, 0
+    with bar:
+        for rung, net in enumerate(settings.ladder(len(form.read), form.problem.nu)):
+            bar.set_description(f"training {net}")
+            rng = np.random.default_rng([settings.seed, rung])
+            theta = net.initial(rng)
+            result = fit(form, net, theta, data, held_out, rounds=ROUNDS, rng=rng, enough=enough)
+            idle += 1
+            if best is None or result.held_out_mse <= max(
+                WORTHWHILE**2 * best.held_out_mse, goal**2
+            ):
+                best, idle = result, 0
+            if best.held_out_mse <= goal**2 or idle == 2 or clock.expired():
+                break
+    assert best is not None
+    return best, best.curve

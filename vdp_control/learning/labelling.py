@@ -1,0 +1,161 @@
+"""The MPC's answers: computed here or on a Dask cluster, and kept on disk as they arrive.
+
+Work is cut into parts that do not depend on who computes them, and a part is stored under the
+hash of its question. A run that asks the same questions again therefore solves nothing.
+"""
+
+import hashlib
+import io
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vdp_control.arrays import Array
+from vdp_control.control.episodes import Episodes, run_episodes
+from vdp_control.control.mpc import MPC
+from vdp_control.errors import InputError, RunError
+from vdp_control.files import cache_folder, write_atomically
+from vdp_control.learning.labelled import Labelled
+from vdp_control.problem.problem import Problem
+
+ROWS = 250
+"""Cold solves in a part."""
+STEPS = 2000
+"""Closed-loop steps in a part, which holds two episodes at the least."""
+STORE_BYTES = 2**30
+"""Beyond this, the parts that have gone unused for longest are deleted."""
+CONNECT_SECONDS = 10
+
+_Task = Callable[..., tuple[Array, ...]]
+
+
+class Labeller:
+    """Asks the MPC. Make one with `open_labeller`.
+
+    Attributes:
+        solved, reused: how many commands were computed, and how many were found on disk.
+    """
+
+    def __init__(self, folder: Path, client: Any) -> None:
+        self._folder, self._client = folder, client
+        self._release = version("vdp_control")
+        self.solved = self.reused = 0
+
+    def commands(self, problem: Problem, z: Array) -> tuple[Array, Array]:
+        """Return what `MPC.solve_batch` does for `z`, (n, nz)."""
+        u, ok = self._map(_solve, problem, [z], ROWS, 1)
+        return u, ok
+
+    def label(self, problem: Problem, points: Labelled) -> Labelled:
+        """Return the points with the MPC's commands. A failed solve is never a label."""
+        u, ok = self.commands(problem, points.z)
+        if not ok.any():
+            raise RunError(f"the MPC of {problem.name!r} solved none of {len(ok)} points")
+        return replace(points, u=u)[ok]
+
+    def episodes(self, problem: Problem, starts: Array, references: Array, steps: int) -> Episodes:
+        """Return what `run_episodes` does for the MPC."""
+        references = np.broadcast_to(references, (len(starts), steps, problem.nr))
+        size = max(STEPS // steps, 2)
+        return Episodes(*self._map(_run, problem, [starts, references], size, steps))
+
+    def _map(
+        self, task: _Task, problem: Problem, rows: list[Array], size: int, solves: int
+    ) -> list[Array]:
+        """Apply `task` to `size` rows at a time, each worth `solves` commands."""
+        subject = f"{self._release} {task.__name__} {problem.to_yaml()}".encode()
+        paths, missing = [], {}
+        for start in range(0, len(rows[0]), size):
+            part = [np.ascontiguousarray(array[start : start + size]) for array in rows]
+            question = subject + b"".join(repr(a.shape).encode() + a.tobytes() for a in part)
+            path = self._folder / f"{hashlib.sha256(question).hexdigest()}.npz"
+            paths.append(path)
+            if path.exists():
+                path.touch()
+                self.reused += len(part[0]) * solves
+            else:
+                missing[path] = part
+        for path, answer in self._compute(task, problem, missing):
+            content = io.BytesIO()
+            np.savez(content, *answer)
+            write_atomically(path, content.getvalue())
+            self.solved += len(missing[path][0]) * solves
+        return [np.concatenate(arrays) for arrays in zip(*map(_read, paths), strict=True)]
+
+    def _compute(
+        self, task: _Task, problem: Problem, parts: dict[Path, list[Array]]
+    ) -> Iterator[tuple[Path, tuple[Array, ...]]]:
+        if self._client is None:
+            yield from ((path, task(problem, *part)) for path, part in parts.items())
+            return
+        from distributed import as_completed
+
+        submit = self._client.submit
+        paths = {submit(task, problem, *part, key=path.stem): path for path, part in parts.items()}
+        for future in as_completed(paths):
+            try:
+                answer = future.result()
+            except Exception as error:  # whatever a worker raised, or the scheduler's loss
+                raise RunError(
+                    f"labelling on the cluster failed: {error!r}. The labels so far are kept: "
+                    "run the command again to resume"
+                ) from error
+            yield paths[future], answer
+
+
+@contextmanager
+def open_labeller(scheduler: str | None = None) -> Iterator[Labeller]:
+    """Label on all local cores, or on the workers of the Dask scheduler at an address."""
+    folder = cache_folder("labels")
+    _prune(folder)
+    if scheduler is None:
+        yield Labeller(folder, None)
+        return
+    from distributed import Client
+
+    try:
+        client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {scheduler!r}: {error}") from error
+    with client:
+        if not client.nthreads():
+            logging.getLogger(__name__).warning("%s has no workers yet: waiting", scheduler)
+        yield Labeller(folder, client)
+
+
+@lru_cache(maxsize=4)
+def shared_mpc(problem: Problem) -> MPC:
+    """Return this process's MPC for batches and episodes, which run on copies of it."""
+    return MPC(problem)
+
+
+def _solve(problem: Problem, z: Array) -> tuple[Array, ...]:
+    return shared_mpc(problem).solve_batch(z)
+
+
+def _run(problem: Problem, starts: Array, references: Array) -> tuple[Array, ...]:
+    episodes = run_episodes(shared_mpc(problem), starts, references, steps=references.shape[1])
+    return tuple(vars(episodes).values())
+
+
+def _read(path: Path) -> list[Array]:
+    with np.load(path) as arrays:
+        return list(arrays.values())
+
+
+def _prune(folder: Path) -> None:
+    total = 0
+    for _, size, path in sorted(
+        ((path.stat().st_mtime, path.stat().st_size, path) for path in folder.glob("*.npz")),
+        reverse=True,
+    ):
+        total += size
+        if total > STORE_BYTES:
+            path.unlink(missing_ok=True)

@@ -1,0 +1,128 @@
+"""The training loss, with its gradient and its Gauss-Newton matrix."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from vdp_control.arrays import Array
+from vdp_control.learning.perceptron import Perceptron
+
+CHUNK = 4096
+"""Samples that a thread takes at once. It is fixed, so sums do not depend on the core count."""
+HUBER = 0.03
+"""An error beyond this counts linearly, so that a jump in the control law spoils little else."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Scaled samples, as the columns of float32 arrays.
+
+    Attributes:
+        s: the network's input, (inputs + 1, n).
+        s_rest: its input at the resting point, whose output is subtracted; (0, n) without one.
+        low, high: the outputs that count as right, (outputs, n). They are equal, except that an
+            output beyond a limit is right where the label is on that limit.
+        weight: of each squared error, (n,).
+    """
+
+    s: Array
+    s_rest: Array
+    low: Array
+    high: Array
+    weight: Array
+
+    def __len__(self) -> int:
+        return len(self.weight)
+
+    def __getitem__(self, columns: Array | slice) -> "Examples":
+        return Examples(*(np.ascontiguousarray(a[..., columns]) for a in vars(self).values()))
+
+    def chunks(self, size: int) -> list["Examples"]:
+        """Cut into nearly equal parts of at most `size` samples."""
+        size = -(-len(self) // -(-len(self) // size))
+        return [self[start : start + size] for start in range(0, len(self), size)]
+
+
+class Pass:
+    """The network evaluated on some examples. `error` has shape (outputs, n)."""
+
+    def __init__(self, net: Perceptron, layers: list[Array], examples: Examples) -> None:
+        self._layers = layers
+        self.inputs, y = net.forward(layers, examples.s)
+        self._at_rest = None
+        if len(examples.s_rest):
+            self._at_rest, y_rest = net.forward(layers, examples.s_rest)
+            y -= y_rest
+        self.error: Array = y - np.clip(y, examples.low, examples.high)
+
+    def pull_back(self, derivative: Callable[..., Array], d: Array) -> Array:
+        """Apply the perceptron's `gradient` or `jacobian` to the whole form, g(s) - g(s_rest)."""
+        result = derivative(self._layers, self.inputs, d)
+        if self._at_rest is not None:
+            result -= derivative(self._layers, self._at_rest, d)
+        return result
+
+
+class Loss:
+    """The weighted mean Huber loss of a network on examples, computed on a pool of threads."""
+
+    def __init__(self, net: Perceptron, examples: Examples, pool: Executor) -> None:
+        self.net, self.examples, self._pool = net, examples, pool
+        self._chunks = examples.chunks(CHUNK)
+        self._total = float(examples.weight.sum())
+
+    def __call__(self, theta: Array) -> tuple[float, Array]:
+        """Return the loss and its gradient, (p,)."""
+        layers = self.net.layers(theta.astype(np.float32))
+
+        def part(examples: Examples) -> tuple[float, Array]:
+            run = Pass(self.net, layers, examples)
+            slope = np.clip(run.error, -HUBER, HUBER)
+            d = slope * examples.weight
+            return float(np.vdot(d, run.error - slope / 2)), run.pull_back(self.net.gradient, d)
+
+        values, gradients = zip(*self._pool.map(part, self._chunks), strict=True)
+        return sum(values) / self._total, np.sum(gradients, axis=0, dtype=float) / self._total
+
+    def gauss_newton(self, theta: Array, n: int, rng: np.random.Generator) -> Array:
+        """Estimate the Gauss-Newton matrix, (p, p) float32, from `n` random samples.
+
+        Each sample gives one row of the Jacobian, a sum of its outputs' rows with random signs.
+        The estimate is unbiased, and costs no more for several outputs than for one.
+        """
+
+        def part(draw: tuple[Pass, Array]) -> Array:
+            J = draw[0].pull_back(self.net.jacobian, draw[1])
+            return J @ J.T
+
+        return np.asarray(reduce(np.add, self._pool.map(part, self._draw(theta, n, rng))))
+
+    def kronecker_factors(
+        self, theta: Array, n: int, rng: np.random.Generator
+    ) -> list[tuple[Array, Array]]:
+        """Estimate each layer's block of that matrix as a product: outputs' ⊗ inputs' moments."""
+        layers = self.net.layers(theta.astype(np.float32))
+        draws = self._draw(theta, n, rng)
+        deltas = zip(*(self.net.backward(layers, run.inputs, d) for run, d in draws), strict=True)
+        inputs = zip(*(run.inputs for run, _ in draws), strict=True)
+        return [
+            (δ @ δ.T, a @ a.T / a.shape[1])
+            for δ, a in zip(map(np.hstack, deltas), map(np.hstack, inputs), strict=True)
+        ]
+
+    def _draw(self, theta: Array, n: int, rng: np.random.Generator) -> list[tuple[Pass, Array]]:
+        """Return passes over a random subset, and the weighted random signs of their outputs."""
+        layers = self.net.layers(theta.astype(np.float32))
+        subset = self.examples[rng.permutation(len(self.examples))[:n]]
+        total = float(subset.weight.sum())
+        draws = []
+        for examples in subset.chunks(-(-len(subset) // 2)):
+            run = Pass(self.net, layers, examples)
+            counts = (run.error != 0) | (examples.low == examples.high)
+            curvature = counts * examples.weight * HUBER / np.maximum(abs(run.error), HUBER)
+            signs = rng.choice([-1, 1], counts.shape)
+            draws.append((run, (signs * np.sqrt(curvature / total)).astype(np.float32)))
+        return draws
