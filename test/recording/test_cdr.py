@@ -40,6 +40,33 @@ def test_one_decoder_follows_changing_layouts(name, data):
         assert decoder.decode(raw) == (3, 4, *(values[joint] for joint in name))
 
 
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["ab", "ba", "bc", "a", "cab"]),
+            st.text("xy", max_size=4),
+            st.booleans(),
+            st.sampled_from([0, 9, 99]),
+        ),
+        min_size=1,
+    )
+)
+def test_a_batch_decodes_like_its_messages(shapes):
+    decoder = Decoder(JOINT_STATE, [*STAMP, Field("header.frame_id"), Field("position", "a")])
+    raws = [
+        joint_state(name, np.arange(len(name)) + k, (), frame, little)[: -cut or None]
+        for k, (name, frame, little, cut) in enumerate(shapes)
+    ]
+    columns, faults = decoder.decode_all(raws)
+    bad = {row for fault in faults for row in fault.rows}
+    for k, raw in enumerate(raws):
+        if k in bad:
+            with pytest.raises(BadMessage):
+                decoder.decode(raw)
+        else:
+            assert tuple(column[k] for column in columns) == decoder.decode(raw)
+
+
 def test_names_of_equal_length_are_not_mistaken_for_each_other():
     decoder = Decoder(JOINT_STATE, [Field("position", "a")])
     assert decoder.decode(joint_state("ab", [1, 2])) == (1,)

@@ -20,6 +20,7 @@ from vdp_control.recording.storage import LARGEST_MESSAGE, Message, Storage, Top
 
 SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
 METADATA = "metadata.yaml"
+_BATCH, _OVERHEAD = 2**20, 200  # bytes in a batch, and that Python adds to each message
 
 
 def is_bag(path: Path) -> bool:
@@ -59,15 +60,29 @@ class Bag:
         """Whether a part is missing or damaged, as far as the bag has been read."""
         return self._incomplete or any(storage.cut_short for storage in self._storages)
 
-    def messages(self, topics: Collection[str], *, progress: bool = False) -> Iterator[Message]:
+    def batches(
+        self, topics: Collection[str], *, progress: bool = False
+    ) -> Iterator[list[Message]]:
         """Yield the messages of some topics, in the order in which they were recorded."""
         total = sum(self.topics[topic].count for topic in topics)
         stored = chain.from_iterable(s.messages(topics) for s in self._storages if total)
-        for message in tqdm(stored, "reading", total, leave=False, delay=1, disable=not progress):
-            if message[2].startswith(zstandard.FRAME_HEADER):
-                yield *message[:2], _expanded(message[2])
-            else:
-                yield message
+        with tqdm(desc="reading", total=total, leave=False, delay=1, disable=not progress) as bar:
+            batch, size = [], 0
+            for message in stored:
+                if message[2].startswith(zstandard.FRAME_HEADER):
+                    message = *message[:2], _expanded(message[2])
+                batch.append(message)
+                size += len(message[2]) + _OVERHEAD
+                if size > _BATCH:
+                    yield batch
+                    bar.update(len(batch))
+                    batch, size = [], 0
+            if batch:
+                yield batch
+
+    def messages(self, topics: Collection[str]) -> Iterator[Message]:
+        """Yield the messages of `batches` one by one."""
+        return chain.from_iterable(self.batches(topics))
 
     def matches(self, name: str, msgtype: str) -> list[str]:
         """Return the topics that hold messages of a type under a name, in any namespace.

@@ -7,9 +7,13 @@ So a layout is worked out once, and each message then costs a single `struct` ca
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from itertools import compress
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
+from vdp_control.arrays import Array
 from vdp_control.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,6 +42,13 @@ class Field(NamedTuple):
 
     path: str
     element: int | str | None = None
+
+
+class Fault(NamedTuple):
+    """The positions of some bad messages in a batch, and what is wrong with them."""
+
+    rows: Array
+    error: BadMessage
 
 
 STAMP = (Field("header.stamp.sec"), Field("header.stamp.nanosec"))
@@ -142,6 +153,11 @@ class _Layout:
         return start
 
 
+def nanoseconds(sec: Array, nanosec: Array) -> Array:
+    """Join the two columns of STAMP. A bad message gets 0."""
+    return np.nan_to_num(sec).astype(np.int64) * NANO + np.nan_to_num(nanosec).astype(np.int64)
+
+
 def _picker(indexes: Sequence[int]) -> Callable[[tuple[Any, ...]], tuple[Any, ...]]:
     if len(indexes) == 1:
         return itemgetter(slice(indexes[0], indexes[0] + 1))
@@ -163,6 +179,34 @@ class Decoder:
                 return values_of(cells)  # type: ignore[no-any-return]
         self._known = [self._compile(raw), *self._known[: _LAYOUTS_KEPT - 1]]
         return self.decode(raw)
+
+    def decode_all(self, raws: Sequence[bytes]) -> tuple[list[Array], list[Fault]]:
+        """Decode many messages, a layout at a time. Return a column for each field, and the faults.
+
+        Numbers come as float64, with NaN for a bad message.
+        """
+        kinds = [leaves(self._msgtype)[field.path].kind for field in self._fields]
+        columns = [np.full(len(raws), np.nan, float if k in CODES else object) for k in kinds]
+        sizes, faults = np.fromiter(map(len, raws), int), []
+        for size in np.unique(sizes).tolist():
+            rows = np.flatnonzero(sizes == size)
+            joined = b"".join(compress(raws, (sizes == size).tolist()))
+            block = np.frombuffer(joined, np.uint8).reshape(len(rows), size)
+            while len(rows):
+                alike = np.arange(len(rows)) == 0
+                try:
+                    layout = _Layout(self._msgtype, block[0].tobytes())
+                    shape = np.concatenate([np.arange(*span) for span in layout.shape.items()])
+                    alike = (block[:, shape] == block[0, shape]).all(axis=1)
+                    cells, same = [layout.cell(field) for field in self._fields], block[alike]
+                    for column, (offset, code) in zip(columns, cells, strict=True):
+                        kind = np.dtype(f"S{code[:-1]}" if code[-1] == "s" else layout.order + code)
+                        column[rows[alike]] = np.ndarray(len(same), kind, same, offset, size)
+                except BadMessage as error:
+                    faults.append(Fault(rows[alike], error))
+                rest = ~alike if alike[1:].any() else slice(1, None)  # a slice copies nothing
+                rows, block = rows[rest], block[rest]
+        return columns, faults
 
     def _compile(self, raw: bytes) -> tuple[Any, ...]:
         layout = _Layout(self._msgtype, raw)

@@ -6,7 +6,6 @@ dropped.
 """
 
 from array import array
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -17,7 +16,7 @@ from vdp_control.arrays import Array
 from vdp_control.errors import InputError
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.bag import Bag
-from vdp_control.recording.cdr import NANO, BadMessage
+from vdp_control.recording.cdr import NANO
 from vdp_control.recording.ports import PortReader
 from vdp_control.recording.rows import Rows
 from vdp_control.recording.wiring import Port, Wiring
@@ -35,7 +34,7 @@ class _Stream:
     slots: list[int]
     arrivals: Array
     stamps: Array  # 0 where there is none
-    values: Array  # (n, len(slots)); NaN for a malformed message
+    values: Array  # (n, len(slots))
 
     def __getitem__(self, rows: Array | slice) -> "_Stream":
         parts = {name: getattr(self, name)[rows] for name in ("arrivals", "stamps", "values")}
@@ -86,34 +85,28 @@ def pair_topics(bag: Bag, problem: Problem, wiring: Wiring, *, progress: bool = 
 
 
 def _read(bag: Bag, ports: Sequence[Port], progress: bool) -> list[_Stream]:
-    columns = [(PortReader(port), array("q"), array("q"), array("d")) for port in ports]
     topics = [bag.find(port.topic, port.msgtype) for port in ports]
-    listeners = {t: [c for c, u in zip(columns, topics, strict=True) if u == t] for t in topics}
-    faults, failures = dict[PortReader, str](), Counter[PortReader]()
-    for topic, arrival, raw in bag.messages(listeners, progress=progress):
-        for reader, arrivals, stamps, values in listeners[topic]:
-            try:
-                reading = reader.read(raw)
-                if reading and stamps and 0 < reading[0] < stamps[-1] - NANO:  # a restart
-                    reader.reset()
-                    reading = reader.read(raw)
-            except BadMessage as error:
-                faults[reader] = str(error)
-                failures[reader] += 1
-                reading = stamps[-1] if stamps else 0, [np.nan] * len(reader.port.signals)
-            if reading:
-                arrivals.append(arrival % 2**63)
-                stamps.append(reading[0])
-                values.fromlist(list(reading[1]))
+    readers = [PortReader(port) for port in ports]
+    stores = [[array(code) for code in "qqd"] for _ in ports]  # arrivals, stamps, values
+    causes = [""] * len(ports)
+    for batch in bag.batches(set(topics), progress=progress):
+        for i, (topic, reader) in enumerate(zip(topics, readers, strict=True)):
+            if not (messages := [message for message in batch if message[0] == topic]):
+                continue
+            arrivals = np.array([time % 2**63 for _, time, _ in messages])
+            stamps, values, faults = reader.read_all([raw for _, _, raw in messages])
+            usable = np.ones(len(messages), bool)
+            for rows, error in faults:  # they count as lost
+                usable[rows], causes[i] = False, str(error)
+            for column, part in zip(stores[i], (arrivals, stamps, values), strict=True):
+                column.frombytes(part[usable].tobytes())
     streams = []
-    for reader, arrivals, stamps, values in columns:
-        port = reader.port
-        if failures[reader] == len(stamps):
-            fault = faults.get(reader, "none has the joint")
-            raise InputError(f"{bag.path}: no message on {port.topic} fits the wiring: {fault}")
-        table = np.asarray(values).reshape(len(stamps), -1)
-        stream = _Stream(port.slots, np.asarray(arrivals), np.asarray(stamps), table)
-        in_order = (np.diff(stream.arrivals) >= 0).all()
+    for port, store, cause in zip(ports, stores, causes, strict=True):
+        arrivals, stamps, values = map(np.asarray, store)
+        if not len(stamps):
+            raise InputError(f"{bag.path}: no message on {port.topic} fits the wiring: {cause}")
+        stream = _Stream(port.slots, arrivals, stamps, values.reshape(len(stamps), -1))
+        in_order = (np.diff(arrivals) >= 0).all()
         streams.append(stream if in_order else stream[np.argsort(arrivals, kind="stable")])
     return streams
 

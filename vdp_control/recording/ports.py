@@ -2,10 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError
-from vdp_control.recording.cdr import NANO, STAMP, Decoder, Encoder, Field, NameAbsent, leaves
+from vdp_control.recording.cdr import (
+    NANO,
+    STAMP,
+    Decoder,
+    Encoder,
+    Fault,
+    Field,
+    NameAbsent,
+    leaves,
+    nanoseconds,
+)
 from vdp_control.recording.wiring import ANGLES, Port, orientation_of
 
 
@@ -25,11 +38,12 @@ class PortReader:
         quaternion = [Field(f"{orientation_of(port.msgtype)}{axis}") for axis in "xyzw"]
         fields = [quaternion[0] if i in self._angles else s.field for i, s in enumerate(signals)]
         fields += [*(quaternion if self._angles else ()), *_stamp_fields(port)]
-        self._decode = Decoder(port.msgtype, fields).decode
+        self._decoder = Decoder(port.msgtype, fields)
         self._size, self._stamped = len(signals), bool(_stamp_fields(port))
         self._maps = [(s.scale, s.offset) for s in signals]
         self._plain = not self._angles and all(pair == (1, 0) for pair in self._maps)
         self._last: dict[int, float] = {}
+        self._last_stamp = 0
 
     def read(self, raw: bytes) -> tuple[int, Sequence[float]] | None:
         """Return the stamp in nanoseconds (0 if there is none) and the values of the signals.
@@ -37,14 +51,32 @@ class PortReader:
         Return None for another publisher's message on a shared topic. Raise BadMessage otherwise.
         """
         try:
-            cells = self._decode(raw)
+            cells = self._decoder.decode(raw)
         except NameAbsent:
             if self.port.shared:
                 return None
             raise
         stamp = cells[-2] * NANO + cells[-1] if self._stamped else 0
-        if self._plain:
-            return stamp, cells[: self._size]
+        return stamp, cells[: self._size] if self._plain else self._values(cells)
+
+    def read_all(self, raws: Sequence[bytes]) -> tuple[Array, Array, list[Fault]]:
+        """Return the stamps (n,), the values (n, signals) and the faults of recorded messages.
+
+        A stamp that goes back by over a second is a restart, after which angles unwrap anew.
+        """
+        columns, faults = self._decoder.decode_all(raws)
+        stamps = nanoseconds(*columns[-2:]) if self._stamped else np.zeros(len(raws), np.int64)
+        if not self._angles:
+            return stamps, np.column_stack(self._values(columns)), faults
+        values = []
+        for stamp, cells in zip(stamps.tolist(), np.column_stack(columns).tolist(), strict=True):
+            if 0 < stamp < self._last_stamp - NANO:
+                self._last.clear()
+            self._last_stamp = stamp or self._last_stamp
+            values.append(self._values(cells))
+        return stamps, np.array(values), faults
+
+    def _values(self, cells: Sequence[Any]) -> list[Any]:
         values = list(cells[: self._size])
         for i, axis in self._angles.items():
             angle = _euler(*cells[self._size : self._size + 4])[axis]
@@ -52,11 +84,7 @@ class PortReader:
                 last = self._last.get(i, angle)
                 angle = self._last[i] = angle + math.tau * round((last - angle) / math.tau)
             values[i] = angle
-        return stamp, [a * value + b for value, (a, b) in zip(values, self._maps, strict=True)]
-
-    def reset(self) -> None:
-        """Forget the turns that the angles have made."""
-        self._last.clear()
+        return [a * value + b for value, (a, b) in zip(values, self._maps, strict=True)]
 
 
 def _euler(x: float, y: float, z: float, w: float) -> tuple[float, float, float]:

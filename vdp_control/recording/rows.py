@@ -23,3 +23,11 @@ class Rows:
         """Drop the rows where `bad` is true. A row is counted once, under its first reason."""
         self.dropped[reason] += int(np.count_nonzero(bad & self.keep))
         self.keep &= ~bad
+
+    def compact(self) -> Array:
+        """Return the values of the kept rows. To spare memory, this overwrites `values`."""
+        kept = np.flatnonzero(self.keep)
+        if len(kept) < len(self.keep):
+            for column in self.values.T:
+                column[: len(kept)] = column[kept]
+        return self.values[: len(kept)]

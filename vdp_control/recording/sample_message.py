@@ -7,9 +7,21 @@ time/latency.
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from vdp_control.arrays import Array
 from vdp_control.control.controller import Status
 from vdp_control.problem.problem import Problem
-from vdp_control.recording.cdr import JOINT_STATE, NANO, STAMP, Decoder, Encoder, Field
+from vdp_control.recording.cdr import (
+    JOINT_STATE,
+    NANO,
+    STAMP,
+    Decoder,
+    Encoder,
+    Fault,
+    Field,
+    nanoseconds,
+)
 
 LABEL = "mpc"
 SOURCES = (LABEL, "mpc_failed", "network", "safe")
@@ -48,9 +60,14 @@ class SampleDecoder:
 
     def __init__(self, names: Sequence[str]) -> None:
         fields = [*STAMP, Field("header.frame_id"), *(Field("position", name) for name in names)]
-        self._decode = Decoder(JOINT_STATE, fields).decode
+        self._decoder = Decoder(JOINT_STATE, fields)
 
     def decode(self, raw: bytes) -> tuple[int, str, tuple[float, ...]]:
         """Return the stamp in nanoseconds, the source and the values, or raise BadMessage."""
-        cells = self._decode(raw)
+        cells = self._decoder.decode(raw)
         return cells[0] * NANO + cells[1], cells[2].decode(errors="replace"), cells[3:]
+
+    def decode_all(self, raws: Sequence[bytes]) -> tuple[Array, Array, Array, list[Fault]]:
+        """Return stamps (n,), sources (n,) as bytes, values (n, len(names)) and the faults."""
+        (sec, nanosec, sources, *values), faults = self._decoder.decode_all(raws)
+        return nanoseconds(sec, nanosec), sources, np.column_stack(values), faults

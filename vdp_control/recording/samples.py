@@ -15,13 +15,17 @@ from vdp_control.errors import InputError
 from vdp_control.problem.loading import load_problem, parse_problem
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.bag import Bag
-from vdp_control.recording.cdr import JOINT_STATE, NANO, STRING, BadMessage, Decoder, Field
+from vdp_control.recording.cdr import JOINT_STATE, NANO, STRING, BadMessage, Decoder, Fault, Field
 from vdp_control.recording.pairing import pair_topics
 from vdp_control.recording.rows import Rows
 from vdp_control.recording.sample_message import LABEL, SampleDecoder, sample_names
 from vdp_control.recording.wiring import Wiring, load_wiring
 
-_NOT_LABELS = {"mpc_failed": "failed solve", "network": "network's command", "safe": "safe command"}
+_NOT_LABELS = {
+    b"mpc_failed": "failed solve",
+    b"network": "network's command",
+    b"safe": "safe command",
+}
 _NO_SAMPLES = " To learn from other topics, give --problem and --wiring."
 _PathLike = str | os.PathLike[str]
 
@@ -115,22 +119,16 @@ def sample_rows(bag: Bag, problem: Problem, *, progress: bool = False) -> Rows:
     """Read the steps on a bag's `sample` topic that the MPC solved."""
     topic = bag.find("sample", JOINT_STATE, _NO_SAMPLES)
     names = sample_names(problem)
-    decode = SampleDecoder(names).decode
-    stamps, values, dropped, fault = array("q"), array("d"), Counter[str](), None
-    for _, _, raw in bag.messages([topic], progress=progress):
-        try:
-            stamp, source, row = decode(raw)
-        except BadMessage as error:
-            dropped["malformed"] += 1
-            fault = str(error)
-            continue
-        if source == LABEL:
-            stamps.append(stamp)
-            values.fromlist(list(row))
-        else:
-            dropped[_NOT_LABELS.get(source, "malformed")] += 1
-    if fault and not stamps:
-        raise InputError(f"{bag.path}: {topic} does not fit the problem {problem.name!r}: {fault}")
+    decoder, stamps, values = SampleDecoder(names), array("q"), array("d")
+    dropped, faults = Counter[str](), list[Fault]()
+    for batch in bag.batches([topic], progress=progress):
+        times, sources, rows, bad = decoder.decode_all([raw for _, _, raw in batch])
+        labels, faults = sources == LABEL.encode(), bad or faults
+        stamps.frombytes(times[labels].tobytes())
+        values.frombytes(rows[labels].tobytes())
+        dropped.update(_NOT_LABELS.get(source, "malformed") for source in sources[~labels])
+    if faults and dropped["malformed"] == dropped.total() + len(stamps):
+        raise InputError(f"{bag.path}: {topic} does not fit {problem.name!r}: {faults[0].error}")
     return Rows(np.asarray(stamps), np.asarray(values).reshape(-1, len(names)), dropped)
 
 
@@ -147,11 +145,10 @@ def gather(problem: Problem, parts: Sequence[Rows], cut_short: bool) -> Samples:
     bag = np.repeat(np.arange(len(parts)), [rows.keep.sum() for rows in parts])
     steps = np.diff(t, prepend=t[:1]) / problem.step
     breaks = (steps < 0) | (steps > 1.5) | (np.diff(bag, prepend=bag[:1]) > 0)
-    table = np.empty((len(t), problem.nz)), np.empty((len(t), problem.nu))
-    for j, column in enumerate([*table[0].T, *table[1].T]):  # by column, to spare memory
-        column[:] = np.concatenate([rows.values[rows.keep, j] for rows in parts])
+    tables = [rows.compact() for rows in parts]
+    z, u = np.hsplit(tables[0] if len(tables) == 1 else np.concatenate(tables), [problem.nz])
     dropped = sum((rows.dropped for rows in parts), Counter[str]())
-    return Samples(problem, *table, t, np.cumsum(breaks), dict(dropped), cut_short)
+    return Samples(problem, z, u, t, np.cumsum(breaks), dict(dropped), cut_short)
 
 
 def _fingerprints(rows: Rows) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -25,3 +26,13 @@ def panels(
         ax.grid(color="#e8e8e8")
         ax.set_axisbelow(True)
     return figure, axes
+
+
+def legend(figure: Figure) -> Figure:
+    """Put one legend for all panels above them, and return the figure."""
+    entries: dict[str, Artist] = {}
+    for ax in figure.axes:
+        handles, labels = ax.get_legend_handles_labels()
+        entries.update(zip(labels, handles, strict=True))
+    figure.legend(handles=[*entries.values()], loc="outside upper center", ncols=6, frameon=False)
+    return figure

@@ -6,6 +6,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from vdp_control.arrays import Array
 from vdp_control.control.controller import KernelController
@@ -135,12 +136,11 @@ class Yardstick:
         self._rest_references = problem.r_range[:, 0] + rng.permuted(shares, axis=0) * widths
         self._starts, self._references = draw_episodes(problem, episodes, self.steps, rng)
 
-    def evaluate(self, policy: Policy) -> Evaluation:
+    def evaluate(self, policy: Policy, *, progress: bool = False) -> Evaluation:
         """Compute every score."""
-        commands = self.on_trajectories(policy), self.on_range(policy)
-        return Evaluation(
-            policy, self.mpc, *commands, self.closed_loop(policy), self.steady(policy)
-        )
+        parts = [self.on_trajectories, self.on_range, self.closed_loop, self.steady]
+        bar: Any = tqdm(parts, "scoring", leave=False, disable=not progress)
+        return Evaluation(policy, self.mpc, *(part(policy) for part in bar))
 
     def on_trajectories(self, policy: Policy) -> CommandErrors:
         """Compare the commands at each step that the MPC solved in its episodes."""
@@ -204,9 +204,12 @@ class Yardstick:
         return self._tail(self.mpc)
 
 
-def evaluate(policy: Policy, *, episodes: int | None = None, seed: int = 0) -> Evaluation:
+def evaluate(
+    policy: Policy, *, episodes: int | None = None, seed: int = 0, progress: bool = False
+) -> Evaluation:
     """Score a network against the MPC of its own problem. See `Yardstick` for the episodes."""
-    return Yardstick(MPC(policy.problem), episodes=episodes, seed=seed).evaluate(policy)
+    yardstick = Yardstick(MPC(policy.problem), episodes=episodes, seed=seed)
+    return yardstick.evaluate(policy, progress=progress)
 
 
 def _call_times(controller: KernelController, z: Array) -> Array:

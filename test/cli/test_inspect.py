@@ -1,0 +1,53 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+BAG = Path(__file__).parents[1] / "recording" / "first_release_bag"
+
+
+@pytest.fixture
+def inspect(vdp):
+    return lambda path: json.loads(vdp("inspect", path, "--json").stdout)
+
+
+def test_a_problem(inspect, vdp):
+    result = inspect("quadcopter")
+    assert (result["kind"], len(result["states"]), result["deployable"]) == ("problem", 10, True)
+    assert "horizon: 15" in vdp("inspect", "quadcopter").stdout
+
+
+def test_a_model(inspect):
+    result = inspect("van_der_pol_paper.onnx")
+    assert (result["kind"], result["parameters"], result["command"]) == ("model", 61, ["u"])
+    assert result["problem"]["horizon"] == 5 and result["region"]["prev.u"] == [-1, 1]
+
+
+def test_a_bag(inspect):
+    result = inspect(BAG)
+    assert result["topics"]["/sim/sample"] == result["rows"] == 40
+    assert (result["problem"], result["cut_short"]) == ("van_der_pol", False)
+
+
+def test_a_bag_that_was_cut_short(vdp, tmp_path):
+    file = Path(shutil.copy(next(BAG.glob("*.mcap")), tmp_path))
+    file.write_bytes(file.read_bytes()[:-200])
+    result = vdp("inspect", tmp_path, "--json")
+    assert result.exit_code == 0 and "cut short" in result.stderr
+    assert json.loads(result.stdout).items() >= {"cut_short": True, "rows": 40}.items()
+
+
+def test_a_public_bag(inspect, shared):
+    topics = inspect(shared / "bags" / "turtlebot_a_db3")["topics"]
+    assert (topics["/cmd_vel"], topics["/events/write_split"], sum(topics.values())) == (
+        43,
+        0,
+        6788,
+    )
+
+
+@pytest.mark.parametrize("name", ["", "absent", "absent.mcap", "absent.onnx", "absent.yaml"])
+def test_what_is_not_there_is_bad_input(vdp, tmp_path, name):
+    result = vdp("inspect", tmp_path / name)
+    assert result.exit_code == 2 and str(tmp_path) in result.stderr

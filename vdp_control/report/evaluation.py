@@ -1,0 +1,117 @@
+"""The report on one network, or on several side by side with their MPC."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+
+from vdp_control.arrays import Array
+from vdp_control.control.episodes import Episodes
+from vdp_control.control.run import Run
+from vdp_control.problem.problem import Problem
+from vdp_control.report.certificate import certificate_section
+from vdp_control.report.commands import agreement_figure, error_map, law_figure, typical_point
+from vdp_control.report.page import Section, Table, write_page
+from vdp_control.report.runs import (
+    command_figure,
+    latency_figure,
+    phase_figure,
+    tracking_figure,
+)
+from vdp_control.report.style import legend, panels
+from vdp_control.scoring.comparison import score_table
+from vdp_control.scoring.scores import Evaluation
+
+
+class _Curve(BaseModel):
+    epoch: list[float]
+    train: list[float]
+    validation: list[float]
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    evaluations: Mapping[str, Evaluation],
+    *,
+    runs: Mapping[str, Run] | None = None,
+    latencies: Mapping[str, Array] | None = None,
+    more_scores: Sequence[list[str]] = (),
+) -> None:
+    """Write the report on some networks, by label, that one Yardstick has scored.
+
+    `runs` and `latencies` (seconds from state to command) come from runs over ROS, by label.
+    Without them the report shows the first episode, and the time of a call. `more_scores` are
+    rows for the top of the table.
+    """
+    first = next(iter(evaluations.values()))
+    problem, loop = first.mpc.problem, first.closed_loop
+    origin = "The end of runs over ROS 2, each node in its own process, with the same references."
+    if runs is None:
+        origin = "The first of the episodes: every controller has the same start and references."
+        runs = {"MPC": _first(problem, loop.mpc)}
+        runs |= {name: _first(problem, e.closed_loop.network) for name, e in evaluations.items()}
+    clock = "From receiving a state to publishing its command, measured in the controller node."
+    if latencies is None:
+        clock = "One call through Python, on this computer, along the MPC's episodes."
+        latencies = {"MPC": first.call_times["mpc"]}
+        latencies |= {name: e.call_times["network"] for name, e in evaluations.items()}
+    method = (
+        f"Each controller ran the same {len(loop.mpc.u)} fresh episodes of {loop.mpc.u.shape[1]} "
+        "steps, from random starts and with random references. Networks run without their guard."
+    )
+    errors = {name: e.trajectories for name, e in evaluations.items()}
+    headers, scores = score_table(evaluations)
+    sections = [
+        Section("Scores", [method, Table(headers, [*more_scores, *scores])]),
+        Section("Tracking", [origin, tracking_figure(problem, runs)]),
+        Section("Commands", [command_figure(problem, runs)]),
+        Section("Phase portrait", ["A dot marks the start.", phase_figure(problem, runs)]),
+        Section("Network against MPC", ["Along the MPC's episodes.", agreement_figure(errors)]),
+        Section("Control law", [*_laws(evaluations)]),
+        Section("Where the error lies", [*_error_maps(evaluations)]),
+        Section("Training curve", [*_training(evaluations)]),
+        Section("Latency", [clock, latency_figure(latencies)]),
+    ]
+    for name, evaluation in evaluations.items():
+        model = evaluation.policy.model
+        if model.certificate or model.certificate_void:
+            sections.append(Section(f"Certificate: {name}", certificate_section(model).blocks))
+    write_page(path, f"{problem.name}: the network and its MPC", sections)
+
+
+def _first(problem: Problem, episodes: Episodes) -> Run:
+    return Run(problem, *problem.split(episodes.z[0]), episodes.u[0], (), np.empty(0))
+
+
+def _laws(evaluations: Mapping[str, Evaluation]) -> Iterator[Any]:
+    first = next(iter(evaluations.values()))
+    point = zip(first.mpc.problem.z_names, typical_point(first), strict=True)
+    held = ", ".join(f"{name} = {value:.3g}" for name, value in point)
+    yield f"What is not on an axis is held at {held}. Blank where the MPC found no solution."
+    for name, evaluation in evaluations.items():
+        yield law_figure(evaluation).suptitle(name).figure
+
+
+def _error_maps(evaluations: Mapping[str, Evaluation]) -> Iterator[Any]:
+    for name, e in evaluations.items():
+        sets = {"on trajectories": e.trajectories, "over the range": e.range}
+        yield from (f"{name}, {where}: {errors.hotspot}." for where, errors in sets.items())
+        yield error_map(sets)
+
+
+def _training(evaluations: Mapping[str, Evaluation]) -> Iterator[Any]:
+    curves = {}
+    for name, evaluation in evaluations.items():
+        try:
+            curves[name] = _Curve.model_validate(evaluation.policy.model.training.get("curve"))
+        except ValidationError:
+            yield f"{name}: the model file holds no training curve."
+    if curves:
+        figure, axes = panels(len(curves), columns=2)
+        for ax, (name, curve) in zip(axes, curves.items(), strict=True):
+            for label, rmse in {"training": curve.train, "validation": curve.validation}.items():
+                ax.semilogy(curve.epoch[: len(rmse)], rmse[: len(curve.epoch)], label=label)
+            ax.set(title=name, xlabel="epoch", ylabel="command RMSE")
+        yield legend(figure)
