@@ -34,6 +34,7 @@ setup(
         "click>=8.1",
         "filelock",
         "mcap>=1.2",
+        "ml_dtypes!=0.7.0",  # for onnx; this release takes 0.7 s to import
         "numpy>=1.26",
         "onnx>=1.16",
         "onnxruntime>=1.18,!=1.21.0",

@@ -76,6 +76,11 @@ class BaseNode(Generic[Parameters]):
         """Do what is due. Return the `time.monotonic()` at which more is."""
         raise NotImplementedError
 
+    def let_messages_gather(self) -> None:
+        """In lockstep, where nobody waits for an onlooker, waking costs more than the messages."""
+        if self.lockstep:
+            time.sleep(0.02)
+
     def close(self) -> None:
         """Do what must be done before the node leaves the graph."""
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from difflib import get_close_matches
 from typing import TypeVar
 
+from pydantic import RootModel
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 from rclpy.parameter import Parameter
@@ -12,6 +13,7 @@ from vdp_control.errors import InputError, unknown_name
 from vdp_control.nodes.parameter_files import Given, read_parameters
 from vdp_control.nodes.parameters import SCHEMAS, Common, PlantParameters, Tunable
 from vdp_control.problem.documents import validate
+from vdp_control.problem.fields import Finite
 
 Parameters = TypeVar("Parameters", bound=Common)
 
@@ -77,11 +79,10 @@ def _check(
     valid, numbers = list(schema.model_fields), {}
     if isinstance(parameters, Tunable) and others.keys() - _OF_ANY_NODE:
         valid += parameters.load().parameters
-        pairs = {name: f"{name}={others.pop(name).value}" for name in valid if name in others}
-        text = ", ".join([parameters.problem_parameters, *pairs.values()]).lstrip(", ")
-        tuned = parameters.model_copy(update={"problem_parameters": text})
-        numbers = {name: x for name, x in tuned.load().parameters.items() if name in pairs}
-        parameters = tuned
+        named = {name: others.pop(name).value for name in valid if name in others}
+        numbers = validate(RootModel[dict[str, Finite]], named, source).root
+        pairs = [parameters.problem_parameters, *(f"{name}={x}" for name, x in numbers.items())]
+        parameters = parameters.model_copy(update={"problem_parameters": ", ".join(pairs)})
 
     # A simulated graph offers everything to all its nodes, and the plant looks for mistakes.
     simulated = parameters.pace != "live"

@@ -91,12 +91,7 @@ def simulated(
     others += ["logger_node"] if record or "bag" in given else []
     nodes = {"plant_node": given | {"awaits": ",".join(others)}} | {n: dict(given) for n in others}
 
-    environment = dict(os.environ)
-    if not discover_network:
-        environment = {k: v for k, v in environment.items() if k not in _WIDEN_DISCOVERY}
-        environment |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "SKIP_DEFAULT_XML": "1"}
-        if "zenoh" in environment.get("RMW_IMPLEMENTATION", ""):  # which ignores the range
-            del environment["RMW_IMPLEMENTATION"]
+    environment = dict(os.environ) if discover_network else local_environment()
     graph = Graph(nodes, f"/{namespace.strip('/')}", environment, "plant_node", (), params_file)
     _claim_namespace(graph)
     return graph
@@ -118,6 +113,14 @@ def deployed(
     nodes = {controller: {"enabled": False} | given | {"require_safe": True}, "timing_node": timing}
     namespace = namespace and f"/{namespace.strip('/')}"
     return Graph(nodes, namespace, dict(os.environ), controller, ("timing_node",), params_file)
+
+
+def local_environment() -> dict[str, str]:
+    """Return this process's environment, changed so that ROS discovers this host alone."""
+    environment = {k: v for k, v in os.environ.items() if k not in _WIDEN_DISCOVERY}
+    if "zenoh" in environment.get("RMW_IMPLEMENTATION", ""):  # which ignores the range
+        del environment["RMW_IMPLEMENTATION"]
+    return environment | {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "SKIP_DEFAULT_XML": "1"}
 
 
 def _controller(name: str) -> str:

@@ -48,6 +48,7 @@ class LoggerNode(BaseNode[LoggerParameters]):
         if self._problem:
             expected = TOPICS if self._problem.nr else TOPICS[1:]
             self._progress.report(min(self._stamps[topic] for topic in expected))
+        self.let_messages_gather()
         return math.inf
 
     def close(self) -> None:

@@ -16,7 +16,7 @@ from vdp_control.problem.problem import Problem
 class Common(Section):
     """What every node takes."""
 
-    model_config = ConfigDict(coerce_numbers_to_str=True)
+    model_config = ConfigDict(coerce_numbers_to_str=True, defer_build=True)
 
     pace: Literal["live", "real_time", "lockstep"] = Field(
         "live", description="live, or in a simulated graph real_time or lockstep."

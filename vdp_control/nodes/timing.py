@@ -61,6 +61,7 @@ class TimingNode(BaseNode[TimingParameters]):
             level = WARN if faults > self._faults_reported else OK
             self._diagnostics.publish(level, self._headline(), _flattened(self.summary()))
             self._faults_reported = faults
+        self.let_messages_gather()
         return math.inf
 
     def close(self) -> None:

@@ -1,0 +1,18 @@
+from pathlib import Path
+
+from vdp_control.files import bundled
+from vdp_control.nodes.parameter_files import read_parameters
+from vdp_control.nodes.parameters import SCHEMAS, table
+
+
+def test_the_manual_has_the_table_of_the_declarations():
+    manual = Path(__file__).resolve().parents[2] / "docs" / "ros.md"
+    assert table() in manual.read_text(), f"replace the table in docs/ros.md by:\n{table()}"
+
+
+def test_the_example_files_are_valid():
+    for file, node in [("deploy.yaml", "nn_node"), ("simulation.yaml", "mpc_node")]:
+        given = read_parameters(str(bundled("config", file)), f"/{node}")
+        values = {name: item.value for name, item in given.items()}
+        assert values
+        SCHEMAS[node].model_validate(values | {"model": "van_der_pol"})
