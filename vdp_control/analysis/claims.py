@@ -39,7 +39,7 @@ class Claim:
     @property
     def vacuous(self) -> bool:
         """Whether the curve is vacuous at the end of a run."""
-        return bool(self.steps[-1] and self.values[-1] >= self.useless)
+        return bool(self.values[-1] >= self.useless)
 
     @property
     def ratio(self) -> Array:
@@ -116,7 +116,7 @@ def published_population_claims(
     w, fit = _first_layers(run, training), _mu(run, k) / first.n
     curves = {
         "rademacher_as_published": 4 * np.sqrt(w.shape[1] / first.n) * _largest_unit(w) + fit,
-        "rademacher_with_phi": 4 * formulas.phi(*levels(first), run.h * k) + fit,
+        "rademacher_with_phi": formulas.population_loss(*levels(first), first.n, run.h * k),
     }
     return {name: Claim("estimate", k, y, fresh_loss, zero_loss) for name, y in curves.items()}
 

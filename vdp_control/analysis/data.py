@@ -1,8 +1,6 @@
 """Samples to analyse on: from the MPC's closed loop, or from a recording."""
 
 from dataclasses import dataclass
-from functools import reduce
-from operator import add
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ from vdp_control.arrays import Array
 from vdp_control.control.episodes import draw_episodes, run_episodes
 from vdp_control.control.mpc import MPC
 from vdp_control.errors import InputError, RunError
-from vdp_control.learning.fitting import Labelled
+from vdp_control.learning.labelled import Labelled
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.samples import Samples
 from vdp_control.scoring import bounds
@@ -85,7 +83,7 @@ def simulated_data(problem: Problem, samples: int, *, seed: int, progress: bool 
     for (name, (n, each)), rng in zip(sizes.items(), streams, strict=True):
         title = f"{name} episodes"
         starts = trange(0, n, _AT_ONCE, desc=title, unit="k", delay=1, disable=not progress)
-        part = reduce(add, (_episodes(mpc, k, min(n - k, _AT_ONCE), each, rng) for k in starts))
+        part = Labelled.joined([_episodes(mpc, k, min(n - k, _AT_ONCE), each, rng) for k in starts])
         if not len(part):
             raise RunError(f"the MPC of {problem.name!r} failed in each of {n} {title}")
         parts.append(part)

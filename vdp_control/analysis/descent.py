@@ -44,12 +44,12 @@ class Descent:
 
 
 def schedule(steps: int) -> Array:
-    """Return checkpoints from 0 to `steps`, closer together at first, when the kernel moves most."""
+    """Return checkpoints from 0 to `steps`, denser at first, when the kernel moves most."""
     return np.unique(np.round(steps * np.linspace(0, 1, CHECKPOINTS) ** 3).astype(int))
 
 
 def descend(first: Kernel, h: float, checkpoints: Array, *, progress: bool = False) -> Descent:
-    """Run from where the `first` kernel was taken. `checkpoints` rise from 0, and anchor the bound."""
+    """Run from the θ of the `first` kernel. `checkpoints` rise from 0, and anchor the bound."""
     kernel, regression, theta = first, first.regression, first.theta
     v, gradient = regression.residual_and_gradient(theta)
     errors = [float(np.linalg.norm(v))]
@@ -127,4 +127,4 @@ def forecast(spectrum: Spectrum, h: float, k: Array) -> Array:
     squared = np.full(k.shape, spectrum.floor**2)
     for eigenvalue, mode in zip(spectrum.eigenvalues, spectrum.modes, strict=True):
         squared += mode**2 * abs(1 - h * eigenvalue) ** (2 * k)
-    return np.sqrt(squared)
+    return np.asarray(np.sqrt(squared))

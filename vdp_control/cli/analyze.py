@@ -83,7 +83,7 @@ def command(
         recording = read_samples(paths, known or problem, wiring, progress=True)
         return data.recorded_data(recording, n, seed=seed)
 
-    path, diverged = Path(source), False
+    path = Path(source)
     if problem and not is_bag(path):
         raise InputError(f"--problem is for bags, and {source} is none")
     if path.suffix.lower() == ".onnx":
@@ -105,13 +105,12 @@ def command(
         run = study(
             gathered, architecture, steps=steps, step_size=step_size, seed=seed, progress=True
         )
-        result, sections, diverged = run.summary(), pages.study_sections(run), run.run.diverged
+        result, sections = run.summary(), pages.study_sections(run)
     write_page(report, f"Analysis of {path.name}", sections)
     show(result | {"report": report}, as_json, f"{as_text(sections[0])}\n\nReport: {report}")
-    if diverged:
-        raise RunError(
-            f"gradient descent diverged: keep the step below {run.run.spectra[0].safe_step:.3g}"
-        )
+    if result.get("diverged"):
+        safe = result["kernel"][0]["largest_safe_step"]
+        raise RunError(f"gradient descent diverged: keep the step below {safe:.3g}")
 
 
 def _refuse_given(options: dict[str, Any]) -> None:

@@ -6,21 +6,20 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from vdp_control.analysis.data import MISS
-from vdp_control.analysis.diagnosis import NOTHING, Diagnosis
+from vdp_control.analysis.diagnosis import DATA, EITHER, SIZE, TRAINING, Diagnosis
 from vdp_control.analysis.study import Study
 from vdp_control.report import analysis_figures as draw
 from vdp_control.report.page import Section, Table
 from vdp_control.report.style import BLUE, GREEN, GREY, panels
 
 _ADVICE = {
-    "more training": "It has not converged: train it with the default recipe, or give it more time.",
-    "more data": "It does much better on its training samples than on fresh ones: record more, "
-    "cover more of the range, or let `vdp distill` choose the samples.",
-    "more training or more data": "The same network can do better. Its file does not give its "
-    "training error, which would tell the two apart.",
-    "a larger network": "Raise --width or --depth, or give `vdp distill` a lower --tolerance.",
-    NOTHING: "No trial did much better. What remains may be noise in the labels, or a jump in the "
-    "control law: `vdp evaluate` shows where it lies.",
+    TRAINING: "It has not converged: use the default recipe, or give it more time.",
+    DATA: "It does much better on its training samples than on fresh ones: record more, cover more "
+    "of the range, or let `vdp distill` choose the samples.",
+    EITHER: "The same network can do better. Its file does not give its training error, which "
+    "would tell the two apart.",
+    SIZE: "Retraining leaves most of the error: raise --width or --depth if it matters. No size "
+    "removes noise in the labels or a jump in the control law; `vdp evaluate` locates the error.",
 }
 
 
@@ -29,7 +28,7 @@ def study_overview(study: Study) -> Section:
     run, net, stopping = study.run, study.learner.net, study.stopping()
     first, safe = run.spectra[0], min(spectrum.safe_step for spectrum in run.spectra)
     lines = [
-        f"A {'-'.join(map(str, net.sizes))} {net.activation} network with "
+        f"A {net} {net.activation} network with "
         f"{len(study.learner.theta):,} trained parameters took {len(run.errors) - 1:,} steps on "
         f"{len(study.data.train):,} samples of {study.data.problem.name}. The error ‖v‖ went from "
         f"{run.errors[0]:.4g} to {run.errors[-1]:.4g}{', and diverged' * run.diverged}.",
@@ -38,7 +37,7 @@ def study_overview(study: Study) -> Section:
         f"The first kernel has rank {first.rank:,} of {first.n:,}. "
         + (
             "That is full rank: there is no floor, and while the kernel stays put the error falls "
-            f"linearly to zero, by a factor e in at most {1 / (run.h * stopping['rate']):,.0f} steps."
+            f"linearly to zero, by a factor e every {1 / (run.h * stopping['rate']):,.0f} steps."
             if first.rank == first.n
             else f"It can learn {first.learnable:.4g} of the error, which leaves the floor "
             f"b = {first.floor:.4g}. The last kernel's floor is {run.spectra[-1].floor:.4g}."
@@ -90,8 +89,8 @@ def study_sections(study: Study) -> list[Section]:
         Section(
             "Training error",
             [
-                "Solid curves are bounds. Dashed ones are estimates, and crosses mark where the run "
-                "lay above one. The drift bound always holds, but it audits a run and predicts "
+                "Solid curves are bounds. Dashed ones are estimates, and crosses mark where the "
+                "run lay above one. The drift bound always holds, but it audits a run and predicts "
                 "nothing. A curve is vacuous here if it falls by less than a tenth.",
                 _errors(study),
             ],
@@ -113,12 +112,13 @@ def study_sections(study: Study) -> list[Section]:
 
 def diagnosis_overview(diagnosis: Diagnosis) -> Section:
     """Return the verdict and its evidence, for the page and for the terminal."""
+    shares = [(remedy, f"{share:.0%}") for remedy, share in diagnosis.shares.items()]
     return Section(
         "More training, more data or a larger network?",
         [
             f"Verdict: {diagnosis.verdict}. {_ADVICE[diagnosis.verdict]}",
-            Table(["remedy", "divides the RMSE by (estimate)"], list(diagnosis.gains.items())),
-            Table(["commands scaled to [-1, 1]", "RMSE"], list(_trials(diagnosis).items())),
+            Table(["remedy", "share of the squared error (estimate)"], shares),
+            Table(["commands scaled to [-1, 1]", "RMSE"], list(_rmse(diagnosis).items())),
             *_held_out(diagnosis.held_out),
         ],
     )
@@ -128,8 +128,8 @@ def diagnosis_sections(diagnosis: Diagnosis) -> list[Section]:
     """Return the page of a trained model."""
     spectrum = diagnosis.spectrum
     figure, axes = panels(2 if spectrum and spectrum.rank else 1, columns=2, height=3.4, width=11)
-    trials = {name: rmse for name, rmse in _trials(diagnosis).items() if rmse is not None}
-    axes[0].bar_label(axes[0].barh(list(trials), list(trials.values()), color=BLUE), fmt=" %.2g")
+    errors = {name: rmse for name, rmse in _rmse(diagnosis).items() if rmse is not None}
+    axes[0].bar_label(axes[0].barh(list(errors), list(errors.values()), color=BLUE), fmt=" %.2g")
     axes[0].invert_yaxis()
     axes[0].set(xlabel="RMSE", xmargin=0.2)
     axes[0].locator_params(axis="x", nbins=4)
@@ -142,15 +142,14 @@ def diagnosis_sections(diagnosis: Diagnosis) -> list[Section]:
         )
         if spectrum.rank:
             draw.draw_spectrum(axes[1], spectrum)
-    return [diagnosis_overview(diagnosis), Section("The trials and the kernel", [text, figure])]
+    return [diagnosis_overview(diagnosis), Section("The errors and the kernel", [text, figure])]
 
 
-def _trials(diagnosis: Diagnosis) -> dict[str, float | None]:
+def _rmse(diagnosis: Diagnosis) -> dict[str, float | None]:
     return {
         "on its training samples": diagnosis.trained,
         "on fresh samples": diagnosis.fresh,
-        "trained further, on new samples": diagnosis.retrained,
-        "likewise, and twice as wide": diagnosis.widened,
+        "on those, after retraining": diagnosis.retrained,
     }
 
 

@@ -44,7 +44,7 @@ def reproduction_sections(result: Reproduction) -> list[Section]:
                 "Times are medians through Python on this computer, with our compiled solver. "
                 "The published ones come from another solver on another computer.",
                 figures.commands(result.paper[0]),
-                figures.tracking(result.paper[0]),
+                figures.tracking(result.paper[0], "Figure 3: closed loop on the test references"),
             ],
         ),
         Section(
@@ -78,7 +78,10 @@ def reproduction_sections(result: Reproduction) -> list[Section]:
         ),
         Section(
             "The slides: 6,000 and 2,000 samples, with state limits",
-            [tables["slides_imitation"], figures.tracking(result.slides[0])],
+            [
+                tables["slides_imitation"],
+                figures.tracking(result.slides[0], "The start of the test"),
+            ],
         ),
         Section(
             "The slides: eigenvalues, projections and training error",

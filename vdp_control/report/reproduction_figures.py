@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from vdp_control.analysis import formulas
 from vdp_control.analysis.sources import slides_theory, twenty_points
@@ -27,18 +28,18 @@ def commands(result: Imitation) -> Figure:
     figure, (ax,) = panels()
     ax.plot(result.mpc.t, result.labels, color=BLUE, lw=2, label="MPC")
     ax.plot(result.mpc.t, result.fit.predicted, color=RED, lw=0.9, label="network")
-    ax.set(title="Commands on the test part", xlabel="time (s)", ylabel="u")
+    ax.set(title="Figure 2: commands on the test part", xlabel="time (s)", ylabel="u")
     return legend(figure)
 
 
-def tracking(result: Imitation) -> Figure:
+def tracking(result: Imitation, title: str) -> Figure:
     """The paper's Figure 3, and the slides' closed loop."""
     figure, (ax,) = panels()
     t = result.mpc.t[:_SHOWN]
     ax.step(t, result.mpc.ref[:_SHOWN], where="post", color=GREY, lw=1, label="reference")
     ax.plot(t, result.mpc.x[:_SHOWN, 0], color=BLUE, lw=2, label="MPC")
     ax.plot(t, result.network.x[:_SHOWN, 0], color=RED, lw=0.9, label="network")
-    ax.set(title="Closed loop on the test references", xlabel="time (s)", ylabel="x1")
+    ax.set(title=title, xlabel="time (s)", ylabel="x1")
     return legend(figure)
 
 
@@ -70,6 +71,8 @@ def slides_errors(results: dict[str, SlidesRun]) -> Figure:
         draw_modes(middle, result.run, range(3), h=H)
         draw_claims(right, {name: result.claims[name] for name in ("slides", "drift")}, "‖v‖", h=H)
         right.set(ylabel="training error", ylim=(0, None))
+        for ax in (middle, right):
+            ax.set_xscale("log", nonpositive="mask")
     return figure
 
 
@@ -82,7 +85,8 @@ def slides_weights(results: dict[str, SlidesRun]) -> Figure:
         moved = {name: result.claims[name] for name in ("phi_on_displacement", "summed_errors")}
         draw_claims(right, moved, "‖w − w(0)‖", h=H)
         for ax in (left, right):
-            ax.set(title=title, ylabel="largest over the units", yscale="log")
+            ax.set(title=title, ylabel="largest over the units")
+            ax.loglog(nonpositive="mask")
     return figure
 
 
@@ -101,12 +105,13 @@ def early_stopping(result: SlidesRun) -> Figure:
         printed = formulas.published_stopping_time(*levels, n)
         ax.axvline(best, color=GREEN, label=f"t* = {best:.4g}")
         ax.axvline(printed, color=GREY, ls=":", label=f"published form: {printed:.4g}")
-        ax.set_xlim(-0.03 * end, end)
+        ax.set(xlim=(-0.03 * end, end), ylim=(0, 1.6 * total.max()))
         ax.set(title="A = {:g}, B = {:.4g}, λ = {:g}".format(*levels), xlabel="flow time t")
-        ax.legend(fontsize=8)
+        ax.legend(fontsize=8, loc="upper right")
     names = "rademacher_with_phi", "rademacher_as_published"
     draw_claims(axes[2], {name: result.claims[name] for name in names}, "true loss", h=H)
     axes[2].set(title="ReLU, from weights near 0", yscale="log")
+    axes[2].set_ylim(top=30 * axes[2].get_ylim()[1])  # room for the legend
     return figure
 
 
@@ -119,7 +124,9 @@ def overshoot(tunings: Sequence[Tuning]) -> Figure:
             weights, values = [t.move_weight for t in row], [t.scores[name].values for t in row]
             ax.semilogx(weights, np.median(values, axis=1), "o-", label=f"N = {horizon}")
             ax.fill_between(weights, np.min(values, axis=1), np.max(values, axis=1), alpha=0.12)
-        ax.set(xlabel="move weight", ylabel=name, ylim=(0, None))
+        ax.set(xlabel="move weight", ylabel=name, yscale="log")
+        ax.yaxis.set_major_formatter("{x:g}")
+        ax.yaxis.set_minor_formatter(LogFormatter())
         ax.legend(fontsize=8)
     for tuning in (t for t in tunings if t.horizon == 5):
         run = tuning.step_response

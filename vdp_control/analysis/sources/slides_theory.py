@@ -7,14 +7,14 @@ import numpy as np
 from vdp_control.analysis import claims, formulas
 from vdp_control.analysis.architecture import slides_model, unit_rows
 from vdp_control.analysis.claims import Claim
-from vdp_control.analysis.descent import Descent, descend
+from vdp_control.analysis.descent import Descent, descend, schedule
 from vdp_control.analysis.regression import NetworkRegression
 from vdp_control.analysis.spectrum import Kernel
 from vdp_control.arrays import Array
 from vdp_control.learning.perceptron import Perceptron
 
 POINTS, WIDTH = 50, 10
-H, CHECKPOINTS = 0.005, np.arange(0, 1001, 20)  # to a flow time of 5
+H, CHECKPOINTS = 0.005, schedule(1000)  # to a flow time of 5
 NEAR_ZERO = 0.01
 """The spread of first weights that stands for the slides' w(0) ≈ 0."""
 

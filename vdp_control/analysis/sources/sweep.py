@@ -11,10 +11,9 @@ from vdp_control.control.run import Run
 from vdp_control.control.simulator import simulate
 from vdp_control.problem.loading import load_problem
 
-HORIZONS = (2, 3, 5, 10)
-MOVE_WEIGHTS = (0.001, 0.01, 0.1, 1.0)
+HORIZONS = (3, 5, 7, 10)
+MOVE_WEIGHTS = (0.01, 0.1, 1.0)
 DURATION = 360.0  # seconds, as the paper's test
-STEP_RESPONSE = {"duration": 15.0, "start": (0.0, 0.0), "reference": 0.5}
 
 
 @dataclass(frozen=True)
@@ -36,9 +35,8 @@ def try_tuning(horizon: int, move_weight: float, seeds: Iterable[int]) -> Tuning
         {"overshoot, %": 100 * overshoot(run), "tracking RMSE": np.sqrt(np.mean(run.error**2))}
         for run in runs
     ]
-    return Tuning(
-        horizon, move_weight, compare(scores, {}), simulate(problem, mpc, **STEP_RESPONSE)
-    )
+    step = simulate(problem, mpc, duration=15, start=(0, 0), reference=0.5)
+    return Tuning(horizon, move_weight, compare(scores, {}), step)
 
 
 def overshoot(run: Run) -> float:
