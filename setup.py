@@ -63,6 +63,7 @@ setup(
             "hypothesis",
             "import-linter",
             "mypy",
+            "psutil",
             "pytest>=8,<8.4",  # Jazzy's launch_pytest fails from 8.4 on
             "pytest-xdist",
             "ruff",

@@ -5,4 +5,4 @@ from vdp_control.nodes.launching import SIMULATION, describe
 
 
 def generate_launch_description():
-    return describe(__file__, graph.simulated, **SIMULATION, duration="60")
+    return describe(__file__, graph.simulated, **SIMULATION)

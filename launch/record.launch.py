@@ -7,4 +7,4 @@ from vdp_control.nodes.launching import SIMULATION, describe
 
 
 def generate_launch_description():
-    return describe(__file__, partial(graph.simulated, record=True), **SIMULATION, duration="1800")
+    return describe(__file__, partial(graph.simulated, record=True), **SIMULATION)

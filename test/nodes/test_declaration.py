@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 pytest.importorskip("rclpy")
@@ -14,11 +16,11 @@ def given(rclpy, tmp_path):
     nodes = []
 
     def given(name, *pairs, file=None):
-        arguments = ["--ros-args", *(word for pair in pairs for word in ("-p", pair))]
+        arguments = [*(word for pair in pairs for word in ("-p", pair))]
         if file is not None:
-            (tmp_path / "params.yaml").write_bytes(file.encode())
-            arguments += ["--params-file", str(tmp_path / "params.yaml")]
-        arguments, files = take_files(arguments)
+            Path(path := f"{tmp_path}/params.yaml").write_bytes(file.encode())
+            arguments = ["-p", "stall_timeout:=1", "--params-file", path, *arguments]
+        arguments, files = take_files(["--ros-args", *arguments])
         options = {"automatically_declare_parameters_from_overrides": True, "namespace": "/sim"}
         nodes.append(rclpy.create_node(name, cli_args=arguments, **options))
         return declare(nodes[-1], SCHEMAS[name], files, ["enabled"]), nodes[-1]
@@ -59,6 +61,17 @@ def test_a_file_as_people_save_it(given, section):
     assert node.get_parameter("use_sim_time").value
 
 
+def test_the_later_of_a_file_and_a_pair_wins(given):
+    file = "/**: {ros__parameters: {stall_timeout: 2, seed: 3}}"
+    parameters, _ = given("reference_node", "seed:=4", file=file)
+    assert (parameters.stall_timeout, parameters.seed) == (2, 4)
+
+
+def test_a_simulation_finds_the_model_of_a_bundled_problem(given):
+    assert given("nn_node", "pace:=lockstep")[0].model == "van_der_pol"
+    assert given("nn_node", "pace:=lockstep", "problem:=cart_pole")[0].model == "cart_pole"
+
+
 def test_what_a_file_says_to_other_nodes_is_left_alone(given):
     file = """
         /**: {ros__parameters: {robot_description: text, guard: safe, horizon: 7}}
@@ -93,6 +106,7 @@ def test_a_faulty_file_is_named_with_the_key_and_the_fix(given, file, complaint)
     [
         ("mpc_node", ["muu:=2"], "did you mean 'mu'"),
         ("nn_node", [], "give a model"),
+        ("nn_node", ["pace:=lockstep", "problem:=mine.yaml"], "give a model"),
         ("nn_node", ["model:=m.onnx", "mu:=2"], "unknown parameter 'mu'"),
         ("plant_node", ["pace:=lockstep", "gaurd:=safe"], "did you mean 'guard'"),
         ("mpc_node", ["pace:=lockstep", "wiring:=w.yaml"], "could reach a robot"),

@@ -6,8 +6,9 @@ from itertools import count
 import pytest
 
 pytest.importorskip("launch.actions")  # `launch` alone would find this project's folder
-launch_pytest = pytest.importorskip("launch_pytest")
+pytest.importorskip("launch_pytest")
 
+import launch_pytest
 from ament_index_python import get_resources
 from launch.actions import IncludeLaunchDescription
 from launch.launch_description import LaunchDescription

@@ -15,7 +15,7 @@ from vdp_control.recording.sample_message import SampleEncoder
 
 def test_measures_with_stamps_an_hour_off_and_names_the_machine(robot):
     problem = vc.load_problem("van_der_pol", step=0.05)
-    node = robot.start("timing")
+    node = robot.start("timing", deadline=100)
     robot.publisher(String, "problem", LATCHED).publish(String(data=problem.to_yaml()))
     state, command, sample = (
         robot.publisher(JointState, t) for t in ("state", "command", "sample")
@@ -34,16 +34,16 @@ def test_measures_with_stamps_an_hour_off_and_names_the_machine(robot):
 
     robot.until(lambda: {"jitter p99_us", "round_trip max_us"} <= figures().keys(), step)
     robot.until(lambda: int(figures()["steps"]) > 10, step)
-    assert figures()["missed_deadlines"] == "0"
+    assert figures()["late_answers"] == "0"
     robot.spin(0.3)
-    step(latency=0.06)
-    robot.until(lambda: figures()["missed_deadlines"] == "1")
+    step(latency=101)
+    robot.until(lambda: figures()["late_answers"] == "1")
     node.terminate()
     summary = json.loads(node.communicate(timeout=60)[0])
     assert summary["latency"]["p50_us"] == pytest.approx(200, rel=0.011)
-    assert summary["latency"]["max_us"] == 60_000
+    assert summary["latency"]["max_us"] == 101e6
     assert summary["compute"]["p99_us"] == 10
-    assert summary["skipped_steps"] > 0
+    assert summary["missed_deadlines"] == 1 + summary["skipped_steps"] > 1
     assert summary["round_trip"]["max_us"] < 1800e6  # the hour is in none of them
     assert summary["jitter"]["max_us"] < 1800e6
     assert summary["middleware"].startswith("rmw_")

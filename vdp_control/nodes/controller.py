@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from importlib import import_module
-from typing import Any
+from typing import Any, ClassVar
 
 from rcl_interfaces.msg import SetParametersResult
 from rclpy.node import Node
@@ -36,7 +36,7 @@ SHORT_QUEUE = 100
 class ControllerNode(BaseNode[ControllerParameters]):
     """Carries messages to the loop and its answers back, and reports on /diagnostics."""
 
-    settable = ("enabled",)
+    settable: ClassVar[tuple[str, ...]] = ("enabled",)
 
     def __init__(self, ros: Node, spinner: Spinner, parameters: ControllerParameters) -> None:
         super().__init__(ros, spinner, parameters)

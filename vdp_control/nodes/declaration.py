@@ -1,6 +1,6 @@
 """From what a node was given to checked parameters, declared to ROS with their descriptions."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from difflib import get_close_matches
 from typing import TypeVar
 
@@ -10,7 +10,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from vdp_control.errors import InputError, unknown_name
-from vdp_control.nodes.parameter_files import Given, read_parameters
+from vdp_control.nodes.parameter_files import Files, Given, read_parameters
 from vdp_control.nodes.parameters import SCHEMAS, Common, PlantParameters, Tunable
 from vdp_control.problem.documents import validate
 from vdp_control.problem.fields import Finite
@@ -22,21 +22,24 @@ _OF_ANY_NODE = {name for schema in SCHEMAS.values() for name in schema.model_fie
 
 
 def declare(
-    node: Node, schema: type[Parameters], files: Sequence[str], settable: Collection[str]
+    node: Node, schema: type[Parameters], files: Files, settable: Collection[str]
 ) -> Parameters:
     """Check and declare the parameters. All but those in `settable` are read-only.
 
-    `node` must have declared its overrides automatically. They take precedence over `files`.
+    `node` must have declared its overrides automatically.
     """
     given: dict[str, Given] = {}
-    for path in files:
-        given |= read_parameters(path, node.get_fully_qualified_name())
-    if "use_sim_time" in given and str(given["use_sim_time"].value).lower() == "true":
-        node.set_parameters([Parameter("use_sim_time", value=True)])
     for name, parameter in node.get_parameters_by_prefix("").items():
         if not name.startswith(_OF_ROS):
             given[name] = Given(parameter.value, "")
             node.undeclare_parameter(name)
+    for path, later in files.items():
+        read = read_parameters(path, node.get_fully_qualified_name())
+        given |= {name: item for name, item in read.items() if name not in later}
+    if "use_sim_time" in given:
+        value = given["use_sim_time"]
+        on = validate(RootModel[bool], value.value, f"{value.source}: use_sim_time").root
+        node.set_parameters([Parameter("use_sim_time", value=on)])
 
     parameters, numbers = _check(schema, _nested(given))
     for name, field in schema.model_fields.items():

@@ -10,10 +10,9 @@ import json
 import os
 import re
 import socket
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from vdp_control.errors import InputError, unknown_name
 
@@ -46,6 +45,8 @@ class Graph:
     leader: str
     optional: tuple[str, ...] = ()
     params_file: str = ""
+    defaults: dict[str, object] = field(default_factory=dict)
+    """Parameters of every node that `params_file` can override."""
     claim: ExitStack = field(default_factory=ExitStack)
     """Holds the namespace against other simulated graphs, until it is closed."""
 
@@ -54,14 +55,10 @@ class Graph:
             raise InputError(f"namespace: {self.namespace!r} is not a ROS name such as /robot")
 
     def ros_arguments(self, node: str) -> list[str]:
-        """Return what follows --ros-args. Values go as quoted text, for the node to check."""
-        arguments = ["-r", f"__ns:={self.namespace}"] if self.namespace else []
-        if self.params_file:
-            arguments += ["--params-file", self.params_file]
-        for name, value in self.nodes[node].items():
-            if value not in (None, ""):
-                arguments += ["-p", f"{name}:={json.dumps(str(value), ensure_ascii=False)}"]
-        return arguments
+        """Return what follows --ros-args."""
+        namespace = ["-r", f"__ns:={self.namespace}"] if self.namespace else []
+        file = ["--params-file", self.params_file] if self.params_file else []
+        return [*namespace, *_settings(self.defaults), *file, *_settings(self.nodes[node])]
 
 
 def simulated(
@@ -77,15 +74,10 @@ def simulated(
     """Plant, reference, controller, timing and, to `record`, the logger.
 
     Each node takes those of `parameters` that it knows. The controller is the network if there
-    is a model, and the network's default model is the one bundled for the problem.
+    is a model. By default a run lasts 60 s, and a recording 1,800 s.
     """
     given = {name: value for name, value in parameters.items() if value not in (None, "")}
     controller = _controller(controller or ("nn" if "model" in given else "mpc"))
-    if controller == "nn_node" and "model" not in given and not params_file:
-        problem = str(given.get("problem", "van_der_pol"))
-        if Path(problem).suffix:
-            raise InputError(f"give the model that was trained for {problem}, as model:=FILE")
-        given["model"] = problem
     given["pace"] = "real_time" if realtime else "lockstep"
     others = ["reference_node", controller, "timing_node"]
     others += ["logger_node"] if record or "bag" in given else []
@@ -93,6 +85,7 @@ def simulated(
 
     environment = dict(os.environ) if discover_network else local_environment()
     graph = Graph(nodes, f"/{namespace.strip('/')}", environment, "plant_node", (), params_file)
+    graph.defaults["duration"] = 1800 if record else 60
     _claim_namespace(graph)
     return graph
 
@@ -121,6 +114,14 @@ def local_environment() -> dict[str, str]:
     if "zenoh" in environment.get("RMW_IMPLEMENTATION", ""):  # which ignores the range
         del environment["RMW_IMPLEMENTATION"]
     return environment | {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "SKIP_DEFAULT_XML": "1"}
+
+
+def _settings(parameters: Mapping[str, object]) -> Iterator[str]:
+    """Quote each value as text, so that the node checks it and ROS does not guess its type."""
+    for name, value in parameters.items():
+        if value not in (None, ""):
+            text = value if name == "use_sim_time" else json.dumps(str(value), ensure_ascii=False)
+            yield from ("-p", f"{name}:={text}")
 
 
 def _controller(name: str) -> str:

@@ -17,7 +17,7 @@ ARGUMENTS = {
     "controller": "mpc or nn. By default nn if there is a model.",
     "problem": "A problem file or bundled name.",
     "model": "A model file or bundled name.",
-    "duration": "Simulated seconds, or inf.",
+    "duration": "Simulated seconds, or inf. By default 60, and 1800 for record.launch.py.",
     "seed": "Seed of the random references and noise.",
     "bag": "Record to this new folder.",
     "realtime": "Keep to the clock instead of running in lockstep.",
@@ -29,7 +29,8 @@ ARGUMENTS = {
     "params_file": "A ROS parameter file for all the nodes.",
 }
 SIMULATION = {
-    **dict.fromkeys(["controller", "problem", "model", "seed", "bag", "params_file"], ""),
+    **dict.fromkeys(["controller", "problem", "model", "duration", "seed", "bag"], ""),
+    "params_file": "",
     "realtime": "false",
     "namespace": SIMULATED_NAMESPACE,
     "discover_network": "false",

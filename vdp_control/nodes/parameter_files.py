@@ -24,19 +24,26 @@ class Given(NamedTuple):
     shared: bool = False
 
 
-def take_files(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+Files = dict[str, set[str]]
+"""Each parameter file, with the names that are set after it on the command line, and so win."""
+
+
+def take_files(arguments: Sequence[str]) -> tuple[list[str], Files]:
     """Split a command line into the rest and the users' parameter files.
 
     The files that launch_ros writes hold Python tags, and are left to ROS.
     """
     rest: list[str] = []
-    files = []
+    files: Files = {}
     for argument in arguments:
         if rest[-1:] == ["--params-file"] and not Path(argument).name.startswith("launch_params_"):
             rest.pop()
-            files.append(argument)
-        else:
-            rest.append(argument)
+            files[argument] = set()
+            continue
+        if rest[-1:] in (["-p"], ["--param"]):
+            for later in files.values():
+                later.add(argument.partition(":=")[0].rpartition(":")[2])
+        rest.append(argument)
     return rest, files
 
 
@@ -45,7 +52,7 @@ def read_parameters(path: str, node: str) -> dict[str, Given]:
 
     A section that is named without a namespace applies in every namespace.
     """
-    given = {}
+    given: dict[str, Given] = {}
     for section, values in _sections(read_yaml(path), "", path):
         name = section.rpartition("/")[2]
         pattern = re.escape(f"/{section.lstrip('/')}" if "/" in section else f"/**/{section}")

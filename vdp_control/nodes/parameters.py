@@ -9,8 +9,10 @@ from vdp_control.control.settings import LoopSettings, PlantSettings, ReferenceS
 from vdp_control.errors import InputError
 from vdp_control.problem.assignments import Assignments, assigned
 from vdp_control.problem.fields import Number, Positive, Section, Whole, finite
-from vdp_control.problem.loading import load_problem
+from vdp_control.problem.loading import bundled_problems, load_problem
 from vdp_control.problem.problem import Problem
+
+DEFAULT_PROBLEM = "van_der_pol"
 
 
 class Common(Section):
@@ -39,7 +41,7 @@ class ProblemSource(Common):
             from vdp_control.model.file import read_model  # slow to import
 
             return read_model(self.model).problem
-        return load_problem(self.problem or "van_der_pol")
+        return load_problem(self.problem or DEFAULT_PROBLEM)
 
 
 class Tunable(ProblemSource):
@@ -92,14 +94,17 @@ class NnParameters(ControllerParameters):
 
     @model_validator(mode="before")
     @classmethod
-    def _off_is_a_word(cls, data: dict[str, object]) -> dict[str, object]:
-        """ROS reads `guard:=off` as a boolean."""
+    def _as_meant(cls, data: dict[str, object]) -> dict[str, object]:
+        """ROS reads `guard:=off` as a boolean. A simulation may use a problem's bundled model."""
+        problem = str(data.get("problem") or DEFAULT_PROBLEM)
+        if data.get("pace", "live") != "live" and problem in bundled_problems():
+            data = {"model": problem} | data
         return data | {"guard": "off"} if data.get("guard") is False else data
 
     @model_validator(mode="after")
     def _has_model(self) -> Self:
         if not self.model:
-            raise InputError("give a model, as in `-p model:=model.onnx`")
+            raise InputError("give a model, as model:=FILE")
         return self
 
 

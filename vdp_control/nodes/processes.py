@@ -33,7 +33,7 @@ def run_processes(graph: Graph) -> bool:
                     break
                 time.sleep(0.02)
         finally:
-            _stop(processes)
+            stuck = _stop(processes)
     # A node that is still starting has no handler, and dies of the signal that stops it.
     stopped = (0, -signal.SIGTERM)
     for name in [*ended, *processes]:
@@ -41,7 +41,8 @@ def run_processes(graph: Graph) -> bool:
         early = name in ended and (status or name != graph.leader) and not caught
         if early or status not in stopped:
             kind = InputError if status == InputError.exit_status else RunError
-            raise kind(f"{name} {_fate(status)}")
+            fate = f"did not end within {GRACE:g} s, and was killed"
+            raise kind(f"{name} {fate if name in stuck else _fate(status)}")
     return bool(caught)
 
 
@@ -58,17 +59,20 @@ def _start(graph: Graph, name: str) -> subprocess.Popen[bytes]:
     )
 
 
-def _stop(processes: Processes) -> None:
+def _stop(processes: Processes) -> list[str]:
+    """End them all. Return the names of those that had to be killed."""
     for process in processes.values():
         process.terminate()
         process.send_signal(signal.SIGCONT)
-    deadline = time.monotonic() + GRACE
-    for process in processes.values():
+    deadline, stuck = time.monotonic() + GRACE, []
+    for name, process in processes.items():
         try:
             process.wait(max(deadline - time.monotonic(), 0))
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+            stuck.append(name)
+    return stuck
 
 
 def _fate(status: int) -> str:

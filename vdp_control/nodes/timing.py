@@ -1,7 +1,7 @@
 """timing_node: how long the controller takes, and how regularly it answers.
 
 No figure is a difference between two hosts' clocks. The controller measures `latency` and
-`compute` itself, and the rest are measured here on the steady clock. Stamps only pair messages.
+`compute` itself, and the rest are measured here on the steady clock.
 """
 
 import math
@@ -20,7 +20,7 @@ from vdp_control.nodes.problem_topic import subscribe_problem
 from vdp_control.nodes.progress import Progress
 from vdp_control.nodes.spin import Spinner
 from vdp_control.problem.problem import Problem
-from vdp_control.recording.cdr import JOINT_STATE, STAMP, Decoder
+from vdp_control.recording.cdr import JOINT_STATE, NANO, STAMP, Decoder
 from vdp_control.recording.sample_message import TIMES, SampleDecoder
 from vdp_control.scoring.durations import Durations
 
@@ -37,10 +37,10 @@ class TimingNode(BaseNode[TimingParameters]):
         }
         self._step: float | None = None
         self._deadline = parameters.deadline
-        self._missed = self._skipped = self._stamp = self._faults_reported = 0
+        self._late = self._skipped = self._stamp = self._faults_reported = 0
         self._last_sample: float | None = None
         self._arrivals: dict[tuple[int, ...], float] = {}
-        self._report_due = 0.0
+        self._round_trip = self._report_due = 0.0
         self._host = describe_host() | {"middleware": rclpy.get_rmw_implementation_identifier()}
 
         self._decode_sample = SampleDecoder(TIMES).decode
@@ -57,7 +57,7 @@ class TimingNode(BaseNode[TimingParameters]):
             self._progress.report(self._stamp)
         if self.spinner.woke >= self._report_due:
             self._report_due = self.spinner.woke + PERIOD
-            faults = self._missed + self._skipped
+            faults = self._late + self._skipped
             level = WARN if faults > self._faults_reported else OK
             self._diagnostics.publish(level, self._headline(), _flattened(self.summary()))
             self._faults_reported = faults
@@ -73,7 +73,8 @@ class TimingNode(BaseNode[TimingParameters]):
         return {
             "steps": self._durations["latency"].count,
             "deadline_s": self._deadline,
-            "missed_deadlines": self._missed,
+            "missed_deadlines": self._late + self._skipped,
+            "late_answers": self._late,
             "skipped_steps": self._skipped,
             **{key: values.summary() for key, values in self._durations.items() if values.count},
             **self._host,
@@ -81,7 +82,7 @@ class TimingNode(BaseNode[TimingParameters]):
 
     def _headline(self) -> str:
         steps = self._durations["latency"].count
-        return f"{steps} steps, {self._missed} missed deadlines, {self._skipped} skipped steps"
+        return f"{steps} steps, {self._late + self._skipped} missed deadlines"
 
     def _on_problem(self, problem: Problem, _: bytes) -> None:
         self._step, self._deadline = problem.step, self.parameters.deadline or problem.step
@@ -94,25 +95,29 @@ class TimingNode(BaseNode[TimingParameters]):
     def _on_command(self, raw: bytes) -> None:
         arrival = self._arrivals.pop(self._decode_stamp(raw), math.inf)
         if arrival < self.spinner.woke:  # of two that were noticed together, nothing is known
-            self._durations["round_trip"].add(self.spinner.woke - arrival)
+            self._round_trip = self.spinner.woke - arrival
+            self._durations["round_trip"].add(self._round_trip)
 
     def _on_sample(self, raw: bytes) -> None:
-        self._stamp, source, (compute, latency) = self._decode_sample(raw)
+        stamp, source, (compute, latency) = self._decode_sample(raw)
+        gap, self._stamp = (stamp - self._stamp) / NANO, stamp
         last, self._last_sample = self._last_sample, self.spinner.woke
+        round_trip, self._round_trip = self._round_trip, 0.0
         if source == "safe" and not compute:  # the loop's own, on a fault or when disabled
             self._last_sample = None
             return
         self._durations["compute"].add(compute)
         self._durations["latency"].add(latency)
-        self._missed += latency > (self._deadline or math.inf)
+        self._late += max(latency, round_trip) > (self._deadline or math.inf)
         if last and self._step and not self.lockstep:
             interval = self.spinner.woke - last
             self._durations["jitter"].add(abs(interval - self._step))
-            self._skipped += max(round(interval / self._step) - 1, 0)
+            # Both must show it: the stamps can jump, and this node can be late itself.
+            self._skipped += max(round(min(interval, gap) / self._step) - 1, 0)
 
 
 def _flattened(summary: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in summary.items():
         parts = value.items() if isinstance(value, dict) else [("", value)]
         flat |= {f"{key} {part}".strip(): figure for part, figure in parts}
