@@ -2,9 +2,12 @@
 
 import multiprocessing
 import os
+import sqlite3
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +24,9 @@ from vdp_control.recording.wiring import load_wiring
 from vdp_control.recording.writer import BagWriter
 
 STEPS = 1_000_000
-IMAGE, STEPS_AN_IMAGE = 2**20, 500
+IMAGE, MESSAGES_AN_IMAGE = 2**20, 2000
+TOPICS = dict.fromkeys(["/reference", "/state", "/command", "/sample"], JOINT_STATE)
+TOPICS["/camera"] = "sensor_msgs/msg/Image"
 
 
 def record(folder, problem):
@@ -40,21 +45,48 @@ def record(folder, problem):
     return 4 * STEPS / (time.perf_counter() - start)
 
 
-def add_camera(source, file):
-    """Copy the samples between images, stored as `ros2 bag record` does: plain, in chunks."""
-    writer = Writer(str(file), compression=CompressionType.NONE, enable_crcs=False)
-    writer.start("ros2")
-    sample, camera = (
-        writer.register_channel(topic, "cdr", writer.register_schema(kind, "ros2msg", b""))
-        for topic, kind in [("/sample", JOINT_STATE), ("/camera", "sensor_msgs/msg/Image")]
-    )
+def stock_messages(source):
+    """Yield a bag's messages, with camera images between them."""
     image = os.urandom(IMAGE)
     with Bag(source) as bag:
-        for k, (_, stamp, raw) in enumerate(bag.messages(["/sample"])):
-            writer.add_message(sample, stamp, raw, stamp)
-            if k % STEPS_AN_IMAGE == 0:
-                writer.add_message(camera, stamp, image, stamp)
+        for k, message in enumerate(bag.messages(bag.topics)):
+            yield message
+            if k % MESSAGES_AN_IMAGE == 0:
+                yield "/camera", message[1], image
+
+
+def copy_to_mcap(source, file, **options):
+    """Store them as `ros2 bag record` does: not compressed, with no checksums."""
+    writer = Writer(str(file), compression=CompressionType.NONE, enable_crcs=False, **options)
+    writer.start("ros2")
+    channels = {
+        topic: writer.register_channel(topic, "cdr", writer.register_schema(kind, "ros2msg", b""))
+        for topic, kind in TOPICS.items()
+    }
+    for topic, stamp, raw in stock_messages(source):
+        writer.add_message(channels[topic], stamp, raw, stamp)
     writer.finish()
+
+
+def copy_to_sqlite(source, file):
+    with closing(sqlite3.connect(file)) as database, database:
+        database.execute("CREATE TABLE topics (id INTEGER PRIMARY KEY, name, type)")
+        database.execute(
+            "CREATE TABLE messages (id INTEGER PRIMARY KEY, topic_id, timestamp, data)"
+        )
+        keys = {topic: key for key, topic in enumerate(TOPICS)}
+        database.executemany(
+            "INSERT INTO topics VALUES (?, ?, ?)", [(keys[t], t, TOPICS[t]) for t in keys]
+        )
+        rows = ((keys[topic], *rest) for topic, *rest in stock_messages(source))
+        database.executemany("INSERT INTO messages VALUES (NULL, ?, ?, ?)", rows)
+
+
+STOCK = {
+    "plain.mcap": copy_to_mcap,
+    "unchunked.mcap": partial(copy_to_mcap, use_chunking=False),
+    "sqlite.db3": copy_to_sqlite,
+}
 
 
 def load(*arguments):
@@ -75,12 +107,14 @@ def main():
     rows, rates = [], []
     for name in ("van_der_pol", "quadcopter"):
         with tempfile.TemporaryDirectory() as scratch:
-            file, camera = Path(scratch, "bag", "bag_0.mcap"), Path(scratch, "camera.mcap")
+            file = Path(scratch, "bag", "bag_0.mcap")
             rates.append([name, record(file.parent, load_problem(name))])
             rows.append(measure(name, file, name))
             rows.append(measure(f"{name}, through a wiring", file, name, "standard"))
-            add_camera(file, camera)
-            rows.append(measure(f"{name}, beside a camera", camera, name))
+            for kind, copy in STOCK.items() if name == "van_der_pol" else ():
+                copy(file, other := Path(scratch, kind))
+                rows.append(measure(f"{name}, with 2 GB of images, {kind}", other, name))
+                other.unlink()
             os.truncate(file, file.stat().st_size * 999 // 1000)
             rows.append(measure(f"{name}, cut short", file, name))
     print_table("Writing a bag", ["Problem", "Messages a second"], rates)

@@ -38,8 +38,9 @@ def test_a_bag_that_was_cut_short(vdp, tmp_path):
     assert json.loads(result.stdout).items() >= {"cut_short": True, "rows": 40}.items()
 
 
-def test_a_public_bag(inspect, shared):
-    topics = inspect(shared / "bags" / "turtlebot_a_db3")["topics"]
+def test_a_public_bag(inspect, shared, tmp_path):
+    shutil.copy(shared / "bags" / "turtlebot_a_db3" / "bag_list_0.db3", tmp_path)
+    topics = inspect(tmp_path)["topics"]
     assert (topics["/cmd_vel"], topics["/events/write_split"], sum(topics.values())) == (
         43,
         0,

@@ -1,5 +1,7 @@
 """A made-up controller numbers its steps, so a row is true if it reads k, -k, r(k), k - 1, k."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -103,6 +105,25 @@ def test_a_reference_may_have_changed_during_an_outage(plant, wire, write_bag, t
     assert true_steps(samples) == [*range(1, 38), *range(60, STEPS)]
 
 
+@pytest.mark.parametrize("text", ["states:", UNSTAMPED, NO_STAMPS])
+def test_the_recorders_own_clock_can_restart(plant, wire, write_bag, text):
+    wiring = wire(text)
+    first = sorted(recording(wiring), key=lambda message: message[2])
+    second = [
+        (topic, kind, t - 120.001, raw) for topic, kind, t, raw in recording(wiring, first=240)
+    ]
+    messages = first + sorted(second, key=lambda message: message[2])
+    samples = read_samples(write_bag(messages, order=lambda _: 0), plant, wiring)
+    assert true_steps(samples) == [*range(1, STEPS), *range(260, 240 + STEPS)]
+
+
+def test_a_bag_stored_topic_by_topic_keeps_its_runs_apart(plant, wire, write_bag):
+    wiring = wire("states:")
+    messages = recording(wiring) + recording(wiring, first=240)
+    samples = read_samples(write_bag(messages, order=lambda message: message[0]), plant, wiring)
+    assert len(true_steps(samples)) > 1.8 * STEPS
+
+
 def test_fast_states_and_a_command_on_two_topics(plant, wire, write_bag):
     plant = plant.replace(inputs={"v": {"limits": [-50, 0]}})
     file = write_bag([], "scratch") / "robot.yaml"
@@ -134,9 +155,10 @@ def test_a_wiring_that_does_not_fit_is_explained(plant, wire, write_bag):
         read_samples(folder, plant.replace(step=0.1), wire("states:"))
 
 
-def test_a_turtlebot_recording_obeys_the_unicycle(shared):
+def test_a_turtlebot_recording_obeys_the_unicycle(shared, tmp_path):
     problem = parse_problem(UNICYCLE, "unicycle")
-    samples = read_samples(shared / "bags" / "turtlebot_a_db3", problem, "turtlebot")
+    bag = shutil.copy(shared / "bags" / "turtlebot_a_db3" / "bag_list_0.db3", tmp_path)
+    samples = read_samples(bag, problem, "turtlebot")
     assert samples.summary()["rows"] == 40 and sum(samples.dropped.values()) == 3
     x, _, u_prev = problem.split(samples.z)
     assert np.array_equal(u_prev[1:], samples.u[:-1])

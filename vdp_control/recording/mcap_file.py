@@ -9,7 +9,7 @@ import struct
 import tempfile
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -27,17 +27,24 @@ from vdp_control.errors import InputError
 from vdp_control.recording.storage import LARGEST_MESSAGE, Message, Topic
 
 _RECORD = struct.Struct("<BQ")  # opcode, length
-_MESSAGE = struct.Struct("<BQH4xQ8x")  # the same, then channel and log time
+_OPENING = struct.Struct("<BQH")  # the same, then a message's channel
+_MESSAGE = struct.Struct("<BQH4xQ8x")  # the same, then its log time
 _CHUNK = struct.Struct("<16xQII")  # size and checksum of the content, length of the codec's name
 _INDEX = struct.Struct("<HI")  # channel, length of its (time, offset) pairs
-_BLOCK, _IN_MEMORY = 2**20, 2**26  # bytes
-_DAMAGE = (McapError, struct.error, ValueError, zstandard.ZstdError, RuntimeError)
+_RUN, _BLOCK, _IN_MEMORY = 2**14, 2**20, 2**26  # bytes
+_DAMAGE = (McapError, struct.error, ValueError, EOFError, zstandard.ZstdError, RuntimeError)
 
 
 class _Record(NamedTuple):
+    """A record, or a run of message records."""
+
     opcode: int
     start: int  # of the content, after opcode and length
     end: int
+    messages: Mapping[int, int] = {}  # in a run: the channel of the record at each position
+
+    def positions(self, channels: Collection[int]) -> list[int]:
+        return [position for position, channel in self.messages.items() if channel in channels]
 
 
 class McapFile:
@@ -66,7 +73,7 @@ class McapFile:
             for record in _records(file, len(MCAP0_MAGIC), self._size):
                 with self._tolerating_damage():
                     if record.opcode == Opcode.MESSAGE:
-                        yield from _read(file, [record.start - _RECORD.size], self._size, wanted)
+                        yield from _read(file, record.positions(wanted), self._size, wanted)
                     elif record.opcode == Opcode.CHUNK:
                         yield from self._chunk_messages(file, record, wanted)
 
@@ -80,7 +87,7 @@ class McapFile:
                 elif record.opcode == Opcode.MESSAGE_INDEX and chunks:
                     channel, length = _INDEX.unpack(file.read(_INDEX.size))
                     index = self._indexes.setdefault(chunks[-1].start, {})
-                    index[channel] = file.tell(), min(length, record.end - file.tell())
+                    index[channel] = file.tell(), max(0, min(length, record.end - file.tell()))
                 else:
                     self._note(file, record, self._size)
         if record is None or record.opcode != Opcode.FOOTER or record.end > self._size:
@@ -97,11 +104,10 @@ class McapFile:
                     self._note(stream, record, end)
 
     def _note(self, stream: IO[bytes], record: _Record, end: int) -> None:
+        self._counts.update(record.messages.values())
         if record.end > end:
             raise ValueError("the record is incomplete")
-        if record.opcode == Opcode.MESSAGE:
-            self._counts[int.from_bytes(stream.read(2), "little")] += 1
-        elif record.opcode in (Opcode.SCHEMA, Opcode.CHANNEL):
+        if record.opcode in (Opcode.SCHEMA, Opcode.CHANNEL):
             content = stream.read(min(record.end - record.start, LARGEST_MESSAGE))
             data = ReadDataStream(io.BytesIO(content))
             if record.opcode == Opcode.SCHEMA:
@@ -123,7 +129,7 @@ class McapFile:
             offsets += np.frombuffer(file.read(length), "<u8")[1::2].tolist()
         with self._open_chunk(file, chunk) as (stream, start, end):
             indexed = (start + offset for offset in sorted(offsets))
-            walked = (record.start - _RECORD.size for record in _records(stream, start, end))
+            walked = (p for run in _records(stream, start, end) for p in run.positions(wanted))
             yield from _read(stream, indexed if index else walked, end, wanted)
 
     @contextmanager
@@ -157,7 +163,7 @@ class McapFile:
     def _tolerating_damage(self) -> Iterator[None]:
         try:
             yield
-        except (*_DAMAGE, EOFError):
+        except _DAMAGE:
             self.cut_short = True
 
 
@@ -168,23 +174,38 @@ def _records(stream: IO[bytes], position: int, end: int) -> Iterator[_Record]:
         opcode, length = _RECORD.unpack(stream.read(_RECORD.size))
         if not opcode:  # zeros, as a power cut leaves them
             return
-        start, position = position + _RECORD.size, position + _RECORD.size + length
-        yield _Record(opcode, start, position)
+        record = _Record(opcode, position + _RECORD.size, position + _RECORD.size + length)
+        if opcode == Opcode.MESSAGE and record.end <= end and length >= 2:
+            record = _run(stream, position, end)
+        yield record
+        position = record.end
+
+
+def _run(stream: IO[bytes], first: int, end: int) -> _Record:
+    """Step through the whole messages that begin in one block."""
+    stream.seek(first)
+    block, messages, offset = stream.read(_RUN), {}, 0
+    unpack, message, last = _OPENING.unpack_from, int(Opcode.MESSAGE), len(block) - _OPENING.size
+    while offset <= last:
+        opcode, length, channel = unpack(block, offset)
+        position = first + offset
+        if opcode != message or position + 9 + length > end:
+            break
+        messages[position] = channel
+        offset += 9 + length
+    return _Record(message, first + _RECORD.size, first + offset, messages)
 
 
 def _read(
-    stream: IO[bytes], positions: Iterator[int] | list[int], end: int, wanted: dict[int, str]
+    stream: IO[bytes], positions: Iterable[int], end: int, wanted: dict[int, str]
 ) -> Iterator[Message]:
-    """Yield the wanted messages among the records that begin at `positions`."""
+    """Yield the messages whose records begin at `positions`."""
     seek, read, unpack = stream.seek, stream.read, _MESSAGE.unpack
     head, message = _MESSAGE.size, int(Opcode.MESSAGE)
     for position in positions:
-        if position + head > end:
-            continue
-        seek(position)
+        seek(min(position, end))
         opcode, length, channel, time = unpack(read(head))
-        if opcode == message and channel in wanted:
-            size = length + _RECORD.size - head
-            if size < 0 or position + head + size > end:
-                raise ValueError("the message is incomplete")
-            yield wanted[channel], time, read(size) if size <= LARGEST_MESSAGE else b""
+        size = length + _RECORD.size - head
+        if opcode != message or channel not in wanted or not 0 <= size <= end - position - head:
+            raise ValueError("the index or the message is damaged")
+        yield wanted[channel], time, read(size) if size <= LARGEST_MESSAGE else b""

@@ -32,13 +32,14 @@ class _Stream:
     """The messages of one port. Times are int64 nanoseconds."""
 
     slots: list[int]
+    places: Array  # orders all ports' messages: the arrivals or, if those go back, as stored
     arrivals: Array
     stamps: Array  # 0 where there is none
     values: Array  # (n, len(slots))
 
     def __getitem__(self, rows: Array | slice) -> "_Stream":
-        parts = {name: getattr(self, name)[rows] for name in ("arrivals", "stamps", "values")}
-        return replace(self, **parts)
+        parts = self.places, self.arrivals, self.stamps, self.values
+        return _Stream(self.slots, *(part[rows] for part in parts))
 
     @property
     def stamped(self) -> bool:
@@ -54,20 +55,24 @@ def pair_topics(bag: Bag, problem: Problem, wiring: Wiring, *, progress: bool = 
     """Return one candidate row for each message on the first input's topic."""
     streams = _read(bag, [*wiring.states, *wiring.references, *wiring.inputs], progress)
     first_reference, first_input = len(wiring.states), len(streams) - len(wiring.inputs)
-    clocks = [*streams[:first_reference], *streams[first_input:]]
-    restarts = np.unique(np.concatenate([_restarts(stream) for stream in clocks]))
+    references = range(first_reference, first_input)  # their stamps need not rise
+    starts = [s.places[1:][np.diff(s.arrivals) < 0] for s in streams]
+    starts += [
+        s.places[1:][np.diff(s.stamps) < 0] for i, s in enumerate(streams) if i not in references
+    ]
+    restarts = np.unique(np.concatenate(starts))
     n = len(streams[first_input].stamps)
     rows = Rows(np.zeros(n, np.int64), np.zeros((n, problem.nz + problem.nu)))
     for slot, value in wiring.constants.items():
         rows.values[:, problem.nx + slot] = value
-    edges = [[0, *np.searchsorted(s.arrivals, restarts), len(s.arrivals)] for s in streams]
+    edges = [[0, *np.searchsorted(s.places, restarts), len(s.places)] for s in streams]
     for spans in zip(*map(pairwise, edges), strict=True):
         run = [stream[slice(*span)] for stream, span in zip(streams, spans, strict=True)]
         here = slice(*spans[first_input])
         part = Rows(rows.stamps[here], rows.values[here], rows.dropped)
         if all(len(stream.stamps) for stream in run):
-            states, references = run[:first_reference], run[first_reference:first_input]
-            _pair_run(part, problem, states, references, run[first_input:])
+            parts = run[:first_reference], run[first_reference:first_input], run[first_input:]
+            _pair_run(part, problem, *parts)
         else:
             part.drop("a topic was silent", part.keep)
         rows.keep[here] = part.keep
@@ -87,33 +92,32 @@ def pair_topics(bag: Bag, problem: Problem, wiring: Wiring, *, progress: bool = 
 def _read(bag: Bag, ports: Sequence[Port], progress: bool) -> list[_Stream]:
     topics = [bag.find(port.topic, port.msgtype) for port in ports]
     readers = [PortReader(port) for port in ports]
-    stores = [[array(code) for code in "qqd"] for _ in ports]  # arrivals, stamps, values
-    causes = [""] * len(ports)
+    stores = [[array(code) for code in "qqqd"] for _ in ports]  # the arrays of a _Stream
+    causes, done = [""] * len(ports), 0
     for batch in bag.batches(set(topics), progress=progress):
         for i, (topic, reader) in enumerate(zip(topics, readers, strict=True)):
-            if not (messages := [message for message in batch if message[0] == topic]):
+            if not (places := [k for k, message in enumerate(batch) if message[0] == topic]):
                 continue
-            arrivals = np.array([time % 2**63 for _, time, _ in messages])
-            stamps, values, faults = reader.read_all([raw for _, _, raw in messages])
-            usable = np.ones(len(messages), bool)
+            arrivals = np.array([batch[k][1] % 2**63 for k in places])
+            stamps, values, faults = reader.read_all([batch[k][2] for k in places])
+            usable = np.ones(len(places), bool)
             for rows, error in faults:  # they count as lost
                 usable[rows], causes[i] = False, str(error)
-            for column, part in zip(stores[i], (arrivals, stamps, values), strict=True):
+            parts = np.add(places, done), arrivals, stamps, values
+            for column, part in zip(stores[i], parts, strict=True):
                 column.frombytes(part[usable].tobytes())
+        done += len(batch)
     streams = []
     for port, store, cause in zip(ports, stores, causes, strict=True):
-        arrivals, stamps, values = map(np.asarray, store)
-        if not len(stamps):
+        order, arrivals, stamps, values = map(np.asarray, store)
+        if not len(values):
             raise InputError(f"{bag.path}: no message on {port.topic} fits the wiring: {cause}")
-        stream = _Stream(port.slots, arrivals, stamps, values.reshape(len(stamps), -1))
-        in_order = (np.diff(arrivals) >= 0).all()
-        streams.append(stream if in_order else stream[np.argsort(arrivals, kind="stable")])
+        streams.append(
+            _Stream(port.slots, order, arrivals, stamps, values.reshape(-1, len(port.slots)))
+        )
+    if all((np.diff(stream.arrivals) >= 0).all() for stream in streams):
+        return [replace(stream, places=stream.arrivals) for stream in streams]
     return streams
-
-
-def _restarts(stream: _Stream) -> Array:
-    """Return the arrival of each message whose stamp is earlier than the last one's."""
-    return np.asarray(stream.arrivals[1:][np.diff(stream.stamps) < 0])
 
 
 def _pair_run(
@@ -123,7 +127,7 @@ def _pair_run(
     references: list[_Stream],
     inputs: list[_Stream],
 ) -> None:
-    """Fill in the rows of a stretch in which no stamp goes back."""
+    """Fill in the rows of a stretch in which no clock goes back."""
     step, commands = problem.step * NANO, inputs[0]
     x, ref, u_prev = problem.split(rows.values[:, : problem.nz])
     u = rows.values[:, problem.nz :]

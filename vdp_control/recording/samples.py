@@ -87,9 +87,11 @@ def read_samples(
 
 
 def problem_of(bag: Bag, expected: Problem | None = None) -> Problem:
-    """Return the problem on a bag's `problem` topic, or `expected` if it sets the same MPC."""
+    """Return the problem recorded beside a bag's samples, or `expected` if it sets the same MPC."""
     decoder = Decoder(STRING, [Field("data")])
-    for raw in dict.fromkeys(raw for *_, raw in bag.messages(bag.matches("problem", STRING))):
+    beside = [topic.removesuffix("sample") for topic in bag.matches("sample", JOINT_STATE)]
+    topics = [t for t in bag.matches("problem", STRING) if t.removesuffix("problem") in beside]
+    for raw in dict.fromkeys(raw for *_, raw in bag.messages(topics)):
         try:
             text = decoder.decode(raw)[0]
         except BadMessage as error:

@@ -2,9 +2,11 @@
 
 import shutil
 import sqlite3
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from vdp_control.errors import InputError
 from vdp_control.recording.storage import LARGEST_MESSAGE, Message, Topic
@@ -36,9 +38,9 @@ class SqliteFile:
             raise InputError(str(error)) from error
         self._names = {key: str(name) for key, name, _ in rows}
         self.topics = {str(name): Topic(str(msgtype)) for _, name, msgtype in rows}
-        for (key,) in self._rows("SELECT topic_id FROM messages"):
-            if key in self._names:
-                self.topics[self._names[key]].count += 1
+        counts = Counter(self._rows("SELECT topic_id FROM messages"))  # count(*) fails as a whole
+        for key, name in self._names.items():
+            self.topics[name].count += counts[key,]
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]:
         """Yield the messages of some topics, in the order in which they were recorded."""
@@ -51,7 +53,7 @@ class SqliteFile:
         for key, time, raw in self._rows(query, keys):
             yield self._names[key], time or 0, raw
 
-    def _rows(self, query: str, arguments: Collection[int] = ()) -> Iterator[sqlite3.Row]:
+    def _rows(self, query: str, arguments: Collection[int] = ()) -> Iterator[tuple[Any, ...]]:
         try:
             with self._connect() as database:
                 yield from database.execute(query, tuple(arguments))

@@ -87,6 +87,8 @@ class BagWriter:
         except OSError as error:
             self._failure = error
             self.check()
+        except InputError as error:
+            raise RunError(f"{error}; the bag can be read without it") from error
         finally:
             with suppress(OSError):
                 self._file.close()

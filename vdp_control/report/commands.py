@@ -61,8 +61,9 @@ def law_figure(evaluation: Evaluation) -> Figure:
         ]
         for ax, (title, u, colours, norm) in zip(axes[3 * k :], pictures, strict=False):
             mesh = ax.pcolormesh(across, up, u.reshape(_GRID, _GRID), cmap=colours, norm=norm)
-            ax.set(title=title, xlabel=problem.z_names[i], ylabel=problem.z_names[j])
-            figure.colorbar(mesh, ax=ax, label=name)
+            ax.set_title(f"{name}, {title}", size="medium")
+            ax.set(xlabel=problem.z_names[i], ylabel=problem.z_names[j])
+            figure.colorbar(mesh, ax=ax)
     return figure
 
 

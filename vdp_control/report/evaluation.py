@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.ticker import LogLocator
 from pydantic import BaseModel, ValidationError
 
 from vdp_control.arrays import Array
@@ -59,7 +60,8 @@ def write_report(
         latencies |= {name: e.call_times["network"] for name, e in evaluations.items()}
     method = (
         f"Each controller ran the same {len(loop.mpc.u)} fresh episodes of {loop.mpc.u.shape[1]} "
-        "steps, from random starts and with random references. Networks run without their guard."
+        "steps, from random starts and with random references. Networks run without their guard. "
+        "A cost below the MPC's is possible, because the MPC is optimal over its horizon only."
     )
     errors = {name: e.trajectories for name, e in evaluations.items()}
     headers, scores = score_table(evaluations)
@@ -113,5 +115,8 @@ def _training(evaluations: Mapping[str, Evaluation]) -> Iterator[Any]:
         for ax, (name, curve) in zip(axes, curves.items(), strict=True):
             for label, rmse in {"training": curve.train, "validation": curve.validation}.items():
                 ax.semilogy(curve.epoch[: len(rmse)], rmse[: len(curve.epoch)], label=label)
-            ax.set(title=name, xlabel="epoch", ylabel="command RMSE")
+            ax.set(title=name, xlabel="epoch or round", ylabel="command RMSE")
+            ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+            ax.yaxis.set_major_formatter("{x:g}")
+            ax.minorticks_off()
         yield legend(figure)
