@@ -40,9 +40,13 @@ def _problem(problem: "Problem") -> dict[str, Any]:
 
 def _model(path: str, *, whole: bool) -> dict[str, Any]:
     from vdp_control.model.file import read_model
+    from vdp_control.scoring.certificate import read_certificate
 
     bundled = path == Path(path).name and not Path(path).exists()
     model = read_model(Path(path).stem if bundled else path)
+    certificate: Any = "void: the file was edited" if model.certificate_void else model.certificate
+    if not whole and (stored := read_certificate(model)):
+        certificate = f"\n{stored.text(path)}"
     return {
         "kind": "model",
         "problem": _problem(model.problem) if whole else model.problem.name,
@@ -52,7 +56,7 @@ def _model(path: str, *, whole: bool) -> dict[str, Any]:
         "region": dict(zip(model.problem.z_names, model.region, strict=True)),
         "training": {k: v for k, v in model.training.items() if whole or k != "curve"},
         "hash": model.hash,
-        "certificate": "void: the file was edited" if model.certificate_void else model.certificate,
+        "certificate": certificate,
     }
 
 
