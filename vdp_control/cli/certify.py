@@ -8,6 +8,7 @@ import click
 
 from vdp_control.cli.options import json_option, seed_option
 from vdp_control.cli.output import show
+from vdp_control.cli.pages import report_option
 from vdp_control.cli.scenario import values_option
 from vdp_control.errors import InputError, RunError
 
@@ -40,14 +41,14 @@ from vdp_control.errors import InputError, RunError
 @click.option("--require-proof", is_flag=True, help="Exit with 1 unless the verdict is proved.")
 @click.option("--time-limit", default=300.0, help="Seconds for the proof.")
 @click.option(
-    "-o",
-    "--output",
+    "--save-as",
+    "output",
     type=click.Path(dir_okay=False, path_type=Path),
     show_default="MODEL, if it is a path",
     help="Where the model goes, with the certificate in it.",
 )
 @click.option("--store/--no-store", default=True, help="Write the certificate into a model file.")
-@click.option("--report", type=click.Path(dir_okay=False, path_type=Path), help="An HTML page.")
+@report_option(None)
 @seed_option
 @json_option
 def command(
@@ -69,17 +70,14 @@ def command(
     if require_proof and not settings["proof"]:
         raise InputError("--require-proof and --no-proof contradict each other")
     if output and not store:
-        raise InputError("--output and --no-store contradict each other")
+        raise InputError("--save-as and --no-store contradict each other")
     if report:
         from vdp_control.report.certificate import certificate_section
         from vdp_control.report.page import write_page
-
-        if report.suffix.lower() not in {".html", ".htm"}:
-            raise InputError(f"--report needs a name that ends in .html, not {report}")
     policy = load_policy(model)
     in_place = store and not output and Path(model).is_file()
     if in_place and not all(os.access(path, os.W_OK) for path in (model, Path(model).parent)):
-        raise InputError(f"{model} is read-only: give --output or --no-store")
+        raise InputError(f"{model} is read-only: give --save-as or --no-store")
 
     certificate = certify(policy, progress=True, **settings)
     certified = policy.model.with_certificate(certificate.model_dump())
@@ -101,6 +99,6 @@ def command(
         "stored": output,
         "report": report,
     }
-    where = f"Stored in {output}." if output else "Not stored: give --output to keep it."
+    where = f"Stored in {output}." if output else "Not stored: give --save-as to keep it."
     show(outcome | certificate.model_dump(), as_json, f"{certificate.text(model)}\n\n{where}")
     click.get_current_context().exit(0 if passed else 1)

@@ -1,9 +1,10 @@
 """The kernel that proves one box, halving it until every part is shown to land.
 
-There are two kinds of box. One of the *core*, a small set around the resting point, must come back
-into the core without leaving the band. One of the *grid* must reach the core, or cells that are
-proved already. Both must keep the limits on the way.
+The proved set starts as the *core*, a small box around the resting point, and each `Goal` adds to
+it. Every box must keep the limits on its way.
 """
+
+from enum import IntEnum
 
 import numpy as np
 
@@ -12,8 +13,19 @@ from vdp_control.scoring.proof.claim import Claim
 from vdp_control.scoring.proof.loop import LoopEnclosure
 
 MAX_DEPTH = 48
-SPREAD = 2.0
+SPREAD = 1.0
 """A box is halved once its enclosure's radius exceeds this many cell widths."""
+
+
+class Goal(IntEnum):
+    """What is to be shown of a box."""
+
+    STAY = 0
+    """The core comes back into itself, and never leaves the band."""
+    SHELL = 1
+    """A larger box around the resting point reaches the core, and so can take its place."""
+    CELL = 2
+    """A cell of the region reaches the core, or cells that are proved already."""
 
 
 class Search:
@@ -49,10 +61,10 @@ class Search:
         self.work = np.zeros(1, np.int64)
         """Out: the steps taken by the last `prove`."""
 
-    def prove(self, box: Array, of_core: bool, budget: int) -> bool:
+    def prove(self, box: Array, goal: int, budget: int) -> bool:
         """Prove box (nz, 2), or give up after `budget` steps or at a part that is too small.
 
-        A box of the core is given as a distance from the resting point, except for its references.
+        Unless it is a cell, it is given as distances from the resting point, but for its references.
         """
         stack = np.zeros((MAX_DEPTH + 1, self.nz, 2))
         depth = np.zeros(MAX_DEPTH + 1, np.int64)
@@ -61,7 +73,7 @@ class Search:
         top = 0
         self.work[0] = 0
         while top >= 0:
-            if self._lands(stack[top], of_core):
+            if self._lands(stack[top], goal):
                 top -= 1
                 continue
             if depth[top] == MAX_DEPTH or self.work[0] >= budget:
@@ -78,27 +90,29 @@ class Search:
             top += 1
         return True
 
-    def _lands(self, box: Array, of_core: bool) -> bool:
+    def _lands(self, box: Array, goal: int) -> bool:
         frame, inverse = np.zeros((self.nz, self.nz)), np.zeros((self.nz, self.nz))
         for i in range(self.nz):
             for j in range(self.nz):  # exact, and exactly inverse: shear @ shear is zero
-                frame[i, j] = self.identity[i, j] + (self.shear[i, j] if of_core else 0.0)
+                frame[i, j] = self.identity[i, j] + (self.shear[i, j] if goal != Goal.CELL else 0.0)
                 inverse[i, j] = self.identity[i, j] - self.shear[i, j]
         origin = np.zeros(self.nz)
-        if of_core:
+        if goal != Goal.CELL:
             origin[:] = self.rest
         self.loop.start(box, frame, origin)
         self.influence[:] = 0.0
         self._observe(0)
         for k in range(1, self.steps[0] + 1):
             self.work[0] += 1
-            if (of_core and not self._in_band()) or not self.loop.step():
+            if (goal == Goal.STAY and not self._in_band()) or not self.loop.step():
                 return False
             spread = self._observe(k)
             for i in range(self.loop.nx):
                 if not self.loop.forms.within(i, self.allowed[i, 0], self.allowed[i, 1]):
                     return False
-            if self._in_core(inverse) or (not of_core and self._in_proved_cells(self.trail[k])):
+            if self._in_core(inverse) or (
+                goal == Goal.CELL and self._in_proved_cells(self.trail[k])
+            ):
                 return True
             if spread > SPREAD:
                 return False
@@ -112,7 +126,7 @@ class Search:
             self.trail[k, i, 1] = forms.c[i] + forms.radius[i]
             spread = max(spread, forms.radius[i] / self.cell[i] if i < self.loop.nx else 0.0)
             for j in range(self.nz):
-                self.influence[j] += abs(forms.a[i, 0, j]) / self.cell[i]
+                self.influence[j] = max(self.influence[j], abs(forms.a[i, 0, j]) / self.cell[i])
         return spread
 
     def _in_band(self) -> bool:

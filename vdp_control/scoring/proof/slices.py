@@ -14,7 +14,7 @@ from vdp_control.native.program import Program, cores
 from vdp_control.scoring.proof.claim import Claim
 from vdp_control.scoring.proof.loop import LoopEnclosure
 from vdp_control.scoring.proof.rounding import command_bounds
-from vdp_control.scoring.proof.search import Search
+from vdp_control.scoring.proof.search import Goal, Search
 from vdp_control.scoring.proof.survey import Survey, batches, follow
 from vdp_control.scoring.proof.tape import OutOfScope
 
@@ -26,8 +26,8 @@ CORE_SIZES = (0.25, 0.05, 0.0)
 """The cores tried: a share of the band, beyond what the command error needs."""
 HALVINGS = 2
 """How often a slice is halved if no core is found for it."""
-BUDGET = 50_000
-"""Steps for one cell or core."""
+BUDGET, LEAST_BUDGET = 150_000, 1_000
+"""Steps for one box. It halves with each cell that fails, as the cells behind it may fail too."""
 
 
 @dataclass
@@ -70,7 +70,7 @@ class Prover:
         self.edges[self.r] = [edges[:2] for edges in self.edges[self.r]]
         self.search = Search(loop, claim, self.edges)
         self.search.allowed[:], self.search.steps[0] = allowed, self.steps
-        self.program = Program(self.search.prove, claim.region, False, 0)
+        self.program = Program(self.search.prove, claim.region, Goal.CELL, 0)
 
     def run(self, deadline: float, *, progress: bool = False) -> list[Slice]:
         """Work on all cores, at most until `time.monotonic()` reaches `deadline`."""
@@ -93,8 +93,9 @@ class Prover:
         z[:, self.r] = samples
         rests = follow(self.policy, z, 4 * self.steps).z[:, -1]
         inside, program = self.claim.miss(rests) < 1, self.program.clone()
-        result.has_core = inside.all() and self._find_core(program, references, rests)
+        result.has_core = bool(inside.all()) and self._find_core(program, references, rests)
         if result.has_core:
+            self._widen_core(program, references)
             self._grow(program, result)
         elif inside.any() and halvings and len(references):
             halves = _boxes([_edges(side, 2) for side in references])
@@ -116,18 +117,30 @@ class Prover:
         # Follow each resting point with nowhere to land, to see how far the command error takes it.
         core[:], needed = -1.0, np.zeros(problem.nz)
         for z in rests:
-            program(np.c_[z, z], False, 0)
+            program(np.c_[z, z], Goal.CELL, 0)
             hull = program.view(search.trail)[: program.view(search.work)[0]]
             needed = np.maximum(needed, abs(hull - (rest + shear @ z)[:, None]).max(axis=(0, 2)))
         scale = np.ptp(np.vstack([problem.x_range, problem.r_range, problem.u_limits]), axis=1)
         scale *= (self.claim.band / scale[: problem.nx])[self.claim.banded].min()
         for size in CORE_SIZES:
             core[:] = 1.5 * needed + size * scale
-            box = np.c_[-core, core]
-            box[self.r] = references
-            if time.monotonic() < self.deadline and program(box, True, BUDGET):
+            if self._prove_around(program, references, core, Goal.STAY):
                 return True
         return False
+
+    def _widen_core(self, program: Program, references: Array) -> None:
+        """Double the core for as long as that can be proved, up to the size of a cell."""
+        core, cell = program.view(self.search.core), self.search.cell
+        while (core < cell)[self.search.moving].any():
+            wider = np.clip(cell, core, 2 * core)
+            if not self._prove_around(program, references, wider, Goal.SHELL):
+                return
+            core[:] = wider
+
+    def _prove_around(self, program: Program, references: Array, radii: Array, goal: Goal) -> bool:
+        box = np.c_[-radii, radii]
+        box[self.r] = references
+        return time.monotonic() < self.deadline and bool(program(box, goal, BUDGET))
 
     def _grow(self, program: Program, result: Slice) -> None:
         """Prove the cells, nearest the core first, so that later ones land in earlier ones."""
@@ -137,10 +150,12 @@ class Prover:
         way = np.hstack([self._way(z) for z in batches(boxes.mean(axis=2), self.steps)])
         proved, failed = program.view(self.search.proved), program.view(self.search.failed)
         suspects, waiting = boxes.mean(axis=2), np.argsort(way)[: np.isfinite(way).sum()]
+        budget = BUDGET
         while len(waiting):
             for i in waiting:
                 if time.monotonic() < self.deadline:
-                    proved[i] = program(boxes[i], False, BUDGET)
+                    proved[i] = program(boxes[i], Goal.CELL, budget)
+                    budget = budget if proved[i] else max(budget // 2, LEAST_BUDGET)
                     suspects[i] = failed.mean(axis=1)
             waiting = waiting[~proved[waiting]] if proved[waiting].any() else waiting[:0]
         result.proved = proved.reshape(self.search.counts).copy()
