@@ -5,7 +5,7 @@ import pytest
 from vdp_control import load_problem
 from vdp_control.native.dynamics import step_kernel
 from vdp_control.native.program import Program
-from vdp_control.native.symbolic import SYMBOLIC_FUNCTIONS, trace
+from vdp_control.native.symbolic import LONG, SYMBOLIC_FUNCTIONS, trace
 from vdp_control.problem.expressions import FUNCTIONS
 
 
@@ -37,3 +37,12 @@ def test_every_function_and_its_derivative_compiles():
     kernel(x, expected)
     Program(kernel, x, actual)(x, actual)
     np.testing.assert_allclose(actual, expected, rtol=1e-13)
+
+
+def test_a_long_function_is_compiled_in_pieces():
+    A = np.random.default_rng(0).normal(size=(50, 50))
+    kernel, x = trace(lambda x: ca.sin(ca.DM(A) @ x) + x[::-1], 50), np.linspace(0, 1, 50)
+    expected = np.sin(A @ x) + x[::-1]
+    assert kernel.function.n_instructions() > LONG
+    Program(kernel, x, x)(x, x)
+    np.testing.assert_allclose(x, expected, atol=1e-12)

@@ -153,7 +153,8 @@ class Body(Expressions):
                     self._block(node.body)
 
     def _count(self, name: str, bounds: list[Any], body: list[ast.stmt]) -> None:
-        start, stop, step = [0, *bounds, 1] if len(bounds) == 1 else [*bounds, 1][:3]
+        bounds = [0, *bounds] if len(bounds) == 1 else bounds
+        start, stop, step = bounds if len(bounds) == 3 else (bounds[0], bounds[1], 1)
         if not known(step):
             raise KernelError("the step of a range must be a constant")
         if known(start, stop) and not range(start, stop, step):

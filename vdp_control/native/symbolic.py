@@ -1,6 +1,7 @@
 """Kernels written as CasADi maths: differentiated, stripped of zeros, and unrolled."""
 
 from collections.abc import Callable
+from itertools import groupby
 from typing import Any
 
 import casadi as ca
@@ -13,6 +14,8 @@ from vdp_control.problem.expressions import FUNCTIONS
 _CASADI_NAMES = {"abs": "fabs", "min": "fmin", "max": "fmax"}
 SYMBOLIC_FUNCTIONS = {name: getattr(ca, _CASADI_NAMES.get(name, name)) for name in FUNCTIONS}
 """The functions of the problem file's expressions, on CasADi symbols."""
+LONG, PIECE = 4000, 400
+"""A function of LONG operations or more is compiled PIECE operations at a time."""
 _NOT_IN_LIBM = {
     ca.OP_SQ: "{0} * {0}",
     ca.OP_SIGN: "{0} < 0 ? -1 : {0} > 0 ? 1 : {0}",
@@ -39,29 +42,59 @@ class Traced:
             target.reshape(-1)[: result.nnz()] = np.array(result.nonzeros())
 
     def c_function(self, name: str) -> str:
-        """Return the function as straight-line C that stores its outputs last."""
+        """Return the function as straight-line C that stores its outputs last.
+
+        A long one is cut into pieces, which pass values on in an array: the time that compilers
+        take to allocate registers grows with the square of a function's length.
+        """
         f = self.function
-        held: dict[int, str] = {}  # for each of CasADi's registers, the C variable now in it
-        lines, stores = [], []
-        for k, node in enumerate(f.instructions_sx().nonzeros()):
-            op, ins, outs = f.instruction_id(k), f.instruction_input(k), f.instruction_output(k)
-            if op == ca.OP_OUTPUT:
-                stores.append(f"    y{outs[0]}[{outs[1]}] = {held[ins[0]]};")
-                continue
-            if op == ca.OP_INPUT:
-                value = f"x{ins[0]}[{ins[1]}]"
-            elif op == ca.OP_CONST:
-                value = literal(f.instruction_constant(k)).code
-            elif op in _NOT_IN_LIBM:
-                value = _NOT_IN_LIBM[op].format(*(held[i] for i in ins))
-            else:
-                value = ca.print_operator(node, [held[i] for i in ins])
-            lines.append(f"    const double a{k} = {value};")
-            held[outs[0]] = f"a{k}"
-        parameters = [f"const double *x{i}" for i in range(f.n_in())]
-        parameters += [f"double *y{i}" for i in range(f.n_out())]
-        head = f"static inline void {name}({', '.join(parameters)}) {{"
-        return "\n".join([head, *lines, *stores, "}\n"])
+        operations, outputs = _operations(f)
+        size = LONG if len(operations) < LONG else PIECE
+        piece = {k: i // size for i, k in enumerate(operations)}
+        crossing = [i for k, (_, ins) in operations.items() for i in ins if piece[i] != piece[k]]
+        slots = {k: f"w[{i}]" for i, k in enumerate(dict.fromkeys([*crossing, *outputs.values()]))}
+        inputs = [f"x{i}" for i in range(f.n_in())]
+        parameters = "".join(f"const double *{x}, " for x in inputs)
+        kind = (
+            "inline __attribute__((always_inline))" if size > PIECE else "__attribute__((noinline))"
+        )
+        lines, calls = [], []
+        for n, members in groupby(operations, piece.get):
+            lines.append(f"static {kind} void {name}_{n}({parameters}double *restrict w) {{")
+            for k in members:
+                form, ins = operations[k]
+                value = form.format(*(f"a{i}" if piece[i] == n else slots[i] for i in ins))
+                store = f" {slots[k]} = a{k};" if k in slots else ""
+                lines.append(f"    const double a{k} = {value};{store}")
+            lines.append("}")
+            calls.append(f"    {name}_{n}({', '.join([*inputs, 'w'])});")
+        results = ", ".join(f"double *y{i}" for i in range(f.n_out()))
+        lines += [f"static inline void {name}({parameters}{results}) {{"]
+        lines += [f"    double w[{len(slots) + 1}];", *calls]
+        lines += [f"    {target} = {slots[k]};" for target, k in outputs.items()]
+        return "\n".join([*lines, "}\n"])
+
+
+def _operations(f: ca.Function) -> tuple[dict[int, tuple[str, list[int]]], dict[str, int]]:
+    """Return each operation's C template and operands, and the operation behind each output."""
+    operations: dict[int, tuple[str, list[int]]] = {}
+    held: dict[int, int] = {}
+    outputs, forms, nodes = {}, dict(_NOT_IN_LIBM), f.instructions_sx()
+    for k in range(f.n_instructions()):
+        op, ins, outs = f.instruction_id(k), f.instruction_input(k), f.instruction_output(k)
+        if op == ca.OP_OUTPUT:
+            outputs[f"y{outs[0]}[{outs[1]}]"] = held[ins[0]]
+            continue
+        if op == ca.OP_INPUT:
+            operations[k] = f"x{ins[0]}[{ins[1]}]", []
+        elif op == ca.OP_CONST:
+            operations[k] = literal(f.instruction_constant(k)).code, []
+        else:
+            if op not in forms:
+                forms[op] = ca.print_operator(nodes[k], ["{0}", "{1}"][: len(ins)])
+            operations[k] = forms[op], [held[i] for i in ins]
+        held[outs[0]] = k  # CasADi reuses its registers
+    return operations, outputs
 
 
 def trace(maths: Callable[..., Any], *shapes: int | ca.Sparsity) -> Traced:

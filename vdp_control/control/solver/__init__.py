@@ -1,4 +1,5 @@
 """The MPC's solver: sequential quadratic programming, stage by stage, written as kernels.
 
-`stage` holds the algebra of one stage, `qp` the subproblem over the horizon, `sqp` the iteration.
+`stage` is the algebra of one stage, and `qp` the subproblem over the horizon. `plan` starts and
+linearises the trajectory, `merit` judges a step, and `sqp` is the iteration that joins them.
 """

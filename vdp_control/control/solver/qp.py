@@ -29,13 +29,14 @@ class QP:
     """The data and the solution. The first index of each array is the stage, or the node."""
 
     def __init__(self, stage: Stage, horizon: int) -> None:
-        self.stage = stage
-        N, nx, n, rows = self.N, _, _, self.rows = horizon, stage.nx, stage.n, stage.rows
+        self.stage, self.N, self.rows = stage, horizon, stage.rows
+        N, nx, n, rows = horizon, stage.nx, stage.n, stage.rows
         self.price = np.where(stage.row_state < 0, INPUT_PRICE, PRICE)
         self.price.flags.writeable = False
 
         self.w = np.zeros((N + 1, n))  # the plan
         self.goal = np.zeros((2, 2 * nx))  # of the running stages, and of the last
+        self.goal[:, :nx] = stage.track, stage.terminal
         self.model = np.zeros((N, stage.model.nnz()))
         self.curvature = np.zeros((N, n, n))  # of the dynamics; zero gives Gauss-Newton
         self.damping = np.zeros(1)

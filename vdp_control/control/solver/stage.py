@@ -39,6 +39,7 @@ class Stage:
         self.track, self.terminal, self.move, self.effort = (w / largest for w in weights)
 
         self.C, self.bound, self.row_state = self._limit_rows()
+        self.scale.flags.writeable = self.row_state.flags.writeable = False
         rows = self.rows = len(self.bound)
 
         model = self.model = _closure(self._substep, self._identity(ca.SX.ones(nx)), problem.nu)
@@ -134,7 +135,9 @@ class Stage:
         gradient += self.C.T @ (g + W * c)
         S = ca.blockcat(ca.SX(1, 1), gradient.T, gradient, hessian)  # in (1, dw, dw⁺)
         later = [0, *range(1 + n, 1 + 2 * n)]
-        S[later, later] += ca.triu2symm(V) + ca.diagcat(ca.SX(1 + nx, 1 + nx), damping * ca.SX.eye(nu))
+        S[later, later] += ca.triu2symm(V) + ca.diagcat(
+            ca.SX(1 + nx, 1 + nx), damping * ca.SX.eye(nu)
+        )
 
         T = ca.vertcat(ca.SX.eye(1 + n + nu)[: 1 + n, :], self._transition(M, d))
         Q = T.T @ (S @ T)  # in v = (1, dw, du)
