@@ -19,7 +19,7 @@ from vdp_control.scoring.bounds import DELTA, held_out_bound
 
 CHECKPOINTS = 2000
 """No run looks at more networks than this, so the held-out bound holds for all of them at once."""
-PATIENCE = 15
+PATIENCE = 30
 """Rounds in which the held-out error must fall by `PROGRESS`, or training stops."""
 PROGRESS = 0.03
 WATCHED = 4000

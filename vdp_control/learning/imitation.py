@@ -2,6 +2,7 @@
 
 import logging
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from vdp_control.learning.labelling import Labeller, open_labeller, shared_mpc
 from vdp_control.learning.rest import find_rest
 from vdp_control.learning.settings import AIM, Clock, Settings
 from vdp_control.model.file import build_model
+from vdp_control.problem.problem import Problem
 from vdp_control.recording.samples import Samples
 from vdp_control.scoring.commands import CommandErrors
 from vdp_control.scoring.scores import Yardstick
@@ -81,11 +83,11 @@ def train(samples: Samples, *, augment: int = 0, progress: bool = False, **optio
                 "the recorded commands are not this MPC's: so that the samples agree, the MPC "
                 "labels the recorded states too"
             )
-            data, held_out = (labeller.label(problem, part) for part in (data, held_out))
+            data, held_out = (_relabelled(problem, part, labeller) for part in (data, held_out))
             by_mpc = True
         if augment:
-            neighbours = sampling.around(data.z, augment, region, rng)
-            data += labeller.label(problem, Labelled.points(neighbours))
+            neighbours = sampling.around(data.z[:, None], augment, region, rng)
+            data = Labelled.joined([data, labeller.label(problem, neighbours)])
         rest = find_rest(problem, labeller, 10 * steps) if by_mpc else None
     form = Form.fitted(problem, data.z, data.u, rest, by_mpc)
     best, curve = _smallest(form, data, held_out, settings, clock, progress)
@@ -125,6 +127,11 @@ def _recorded_from_mpc(samples: Samples, data: Labelled, labeller: Labeller) -> 
     u, ok = labeller.commands(samples.problem, checked.z)
     near = abs(u - checked.u) < AGREEMENT * np.ptp(samples.problem.u_limits, axis=1)
     return bool(np.mean(ok & near.all(axis=1)) > 0.9)
+
+
+def _relabelled(problem: Problem, rows: Labelled, labeller: Labeller) -> Labelled:
+    labelled = labeller.label(problem, rows.z[:, None])
+    return replace(rows[labelled.episode], u=labelled.u)
 
 
 def _smallest(

@@ -1,5 +1,6 @@
 """Whether a network meets the tolerances and, if it does not, where it fails."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,17 +14,18 @@ from vdp_control.control.policy import Policy
 from vdp_control.errors import RunError
 from vdp_control.learning import sampling
 from vdp_control.learning.form import nominal_box
-from vdp_control.learning.labelled import Labelled
-from vdp_control.learning.labelling import Labeller, shared_mpc
+from vdp_control.learning.labelling import Labeller, finished
 from vdp_control.learning.settings import AIM, DistillSettings
 from vdp_control.problem.problem import Problem
 from vdp_control.scoring.commands import CommandErrors
 from vdp_control.scoring.scores import VIOLATION, ClosedLoop
 
 STEPS_IN_ALL = 60_000
+TRIAL_STEPS, SUSPECTS = 900_000, 16
+"""The network alone runs this many further steps, and the MPC repeats so many of its episodes."""
 RANGE_POINTS = 4000
 RANGE_FACTOR = 3
-"""The command RMSE over the whole range may be this many times the tolerance."""
+"""Over the whole range, the aim for the command RMSE is this many times that on trajectories."""
 FALLBACKS = 0.05
 """The share of steps at which the guard may take over."""
 SAFETY = 0.8
@@ -40,6 +42,9 @@ class Check:
     doubt: float = 0.0
     required: bool = True
 
+    def __str__(self) -> str:
+        return f"{self.name} is {self.value:.3g} (limit {self.limit:.3g})"
+
     @property
     def strain(self) -> float:
         """Above 1, more training is called for."""
@@ -47,51 +52,35 @@ class Check:
 
     @property
     def missed(self) -> bool:
-        return self.required and not self.value <= self.limit
+        return self.required and self.value > self.limit
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """A network's checks, and the evidence."""
+    """A network's checks, and what is reported of the evidence."""
 
     checks: list[Check]
-    trajectories: CommandErrors
-    range: CommandErrors
-    loop: ClosedLoop
-    fallbacks: float
+    scores: dict[str, Any]
+    places: list[str]
+
+    def __str__(self) -> str:
+        return "; ".join(map(str, self.checks))
 
     def strain(self, *, aims: bool) -> float:
         """Return the worst among the required checks, or among the `aims` too."""
         return max(check.strain for check in self.checks if check.required or aims)
 
-    def misses(self) -> list[str]:
-        """Word each failed check, and then where the network fails."""
-        lines = [
-            f"{check.name} is {check.value:.3g}, and the limit {check.limit:.3g}"
-            for check in self.checks
-            if check.missed
-        ]
-        if self.loop.diverged:
-            lines.append(f"{self.loop.diverged} of {len(self.loop.mpc.cost)} episodes diverged")
-        if lines:
-            names = self.trajectories.problem.z_names
-            start = zip(names, self.loop.mpc.z[_extra_cost(self.loop).argmax(), 0], strict=True)
-            lines += [
-                f"on trajectories, {self.trajectories.hotspot}",
-                f"over the range, {self.range.hotspot}",
-                f"the worst episode starts at {', '.join(f'{n} = {v:.3g}' for n, v in start)}",
-            ]
-        return lines
+    @property
+    def rank(self) -> tuple[bool, float, float]:
+        """Sorts the better network first."""
+        missed = any(check.missed for check in self.checks)
+        aims = [check.strain for check in self.checks if not check.required]
+        return missed, max(self.strain(aims=False), 1), max(aims)
 
     def summary(self) -> dict[str, Any]:
-        """Return the scores by name, ready for JSON."""
-        return {
-            "met": not self.misses(),
-            "misses": self.misses(),
-            "trajectories": self.trajectories.summary(),
-            "range": self.range.summary(),
-            "closed_loop": self.loop.summary() | {"estimated_fallbacks": self.fallbacks},
-        }
+        """Return the scores, and the "misses": each failed check, then where the network fails."""
+        misses = [str(check) for check in self.checks if check.missed]
+        return self.scores | {"met": not misses, "misses": misses and misses + self.places}
 
 
 class Judge:
@@ -105,51 +94,61 @@ class Judge:
         labeller: Labeller,
         rng: np.random.Generator,
     ) -> None:
-        self.problem, self.settings, self._steps = problem, settings, steps
+        self.problem, self.settings = problem, settings
+        self._steps, self._labeller = steps, labeller
         self._draw = draw_episodes(problem, STEPS_IN_ALL // steps, steps, rng)
-        self.episodes = self.run_mpc(problem, labeller)
-        codes, mpc = self.episodes.codes, shared_mpc(problem)
-        good = [code for code in np.unique(codes[codes >= 0]) if mpc.describe(int(code)).ok]
-        self._solved = np.isin(codes, good) & ~self.episodes.diverged[:, None]
+        self._trials = draw_episodes(problem, TRIAL_STEPS // steps, steps, rng)
+        self.episodes = self.run_mpc(problem)
+        self._solved = finished(problem, self.episodes.codes) & ~self.episodes.diverged[:, None]
         if not self._solved.any():
             raise RunError(
-                f"the MPC of {problem.name!r} fails or diverges in all of {len(codes)} episodes, so "
-                "there is nothing to learn: see `vdp simulate`, and try a longer horizon"
+                f"the MPC of {problem.name!r} fails or diverges in all {len(self._solved)} episodes,"
+                " so there is nothing to learn: look at `vdp simulate`, and try a longer horizon"
             )
         scattered = sampling.uniform(nominal_box(problem), RANGE_POINTS, rng)
-        self._range = labeller.label(problem, Labelled.points(scattered))
+        self._range = labeller.label(problem, scattered)
 
-    def run_mpc(self, problem: Problem, labeller: Labeller) -> Episodes:
+    def run_mpc(self, problem: Problem) -> Episodes:
         """Run the MPC of a variant of the problem on the same episodes."""
-        return labeller.episodes(problem, *self._draw, self._steps)
+        return self._labeller.episodes(problem, *self._draw, self._steps)
 
     def __call__(self, policy: Policy) -> Verdict:
         problem, settings = self.problem, self.settings
         z, u = self.episodes.z[self._solved], self.episodes.u[self._solved]
-        trajectories = CommandErrors(problem, z, u, policy.batch(z))
-        box = CommandErrors(problem, self._range.z, self._range.u, policy.batch(self._range.z))
+        along = CommandErrors(problem, z, u, policy.batch(z))
+        across = CommandErrors(problem, self._range.z, self._range.u, policy.batch(self._range.z))
         loop = ClosedLoop(self.episodes, run_episodes(policy, *self._draw, steps=self._steps))
-        fallbacks = self._fallbacks(loop.network, policy.model.region)
 
-        rmse, wide = (
-            float(np.max(2 * e.rmse / np.ptp(problem.u_limits, 1))) for e in (trajectories, box)
-        )
+        fair, extra = ~loop.mpc.diverged, np.zeros(len(loop.mpc.cost))
+        extra[fair] = loop.network.cost[fair] - loop.mpc.cost[fair]
+        total = loop.mpc.cost[fair].sum() or 1.0
+        gap = abs(extra.sum()) / total
+        doubt = 0.0 if loop.diverged else 3 * extra.std() * math.sqrt(len(extra)) / total
+        fallbacks = self._fallbacks(loop.network, policy.model.region)
         tolerance, required = settings.tolerance or AIM, settings.tolerance is not None
-        cost, doubt = _cost_gap(loop)
         checks = [
-            Check(
-                "the closed-loop cost's distance from the MPC's",
-                cost,
-                settings.cost_tolerance,
-                doubt,
-            ),
+            Check("the closed-loop cost's gap to the MPC's", gap, settings.cost_tolerance, doubt),
             Check("the share of steps that the guard would refuse", fallbacks, FALLBACKS),
-            Check("the command RMSE on trajectories", rmse, tolerance, required=required),
+            Check("the command RMSE on trajectories", _rmse(along), tolerance, 0, required),
             Check(
-                "the command RMSE over the range", wide, RANGE_FACTOR * tolerance, required=False
+                "the command RMSE in the range", _rmse(across), RANGE_FACTOR * tolerance, 0, False
             ),
         ]
-        return Verdict(checks, trajectories, box, loop, fallbacks)
+        worst = self._draw[0][extra.argmax()]
+        if not any(check.missed for check in checks) and len(lost := self._runaways(policy)):
+            checks.append(Check("the count of further episodes that run away", len(lost), 0.5))
+            worst = lost[0]
+
+        start = ", ".join(
+            f"{name} = {x:.3g}" for name, x in zip(problem.states, worst, strict=True)
+        )
+        places = [f"on trajectories, {along.hotspot}", f"in the range, {across.hotspot}"]
+        scores = {
+            "trajectories": along.summary(),
+            "range": across.summary(),
+            "closed_loop": loop.summary() | {"estimated_fallbacks": fallbacks},
+        }
+        return Verdict(checks, scores, [*places, f"the worst episode starts at {start}"])
 
     def _fallbacks(self, network: Episodes, region: Array) -> float:
         """Estimate the guard's refusals from the unguarded episodes in which the MPC keeps limits.
@@ -166,17 +165,23 @@ class Judge:
         ahead = sliding_window_view(padded, problem.horizon, axis=1).any(axis=2)
         return float(np.mean(ahead | ~sampling.inside(region, z)))
 
+    def _runaways(self, policy: Policy) -> Array:
+        """Return starts, (n, nx), from which the network ends outside its region at twice the cost.
 
-def _extra_cost(loop: ClosedLoop) -> Array:
-    """Return the network's cost beyond the MPC's in each episode: 0 where the MPC diverges."""
-    fair, extra = ~loop.mpc.diverged, np.zeros(len(loop.mpc.cost))
-    extra[fair] = loop.network.cost[fair] - loop.mpc.cost[fair]
-    return extra
+        The network is cheap to run, so this finds failures too rare for the MPC's episodes.
+        """
+        starts, references = self._trials
+        trials = run_episodes(policy, starts, references, steps=self._steps, keep=False)
+        left = ~sampling.inside(policy.model.region[: self.problem.nx], trials.x_end)
+        suspects = np.flatnonzero(left)[:SUSPECTS]
+        if len(suspects):
+            mpc = self._labeller.episodes(
+                self.problem, starts[suspects], references[suspects], self._steps
+            )
+            suspects = suspects[trials.cost[suspects] > 2 * mpc.cost]
+        return np.asarray(starts[suspects])
 
 
-def _cost_gap(loop: ClosedLoop) -> tuple[float, float]:
-    """Return the relative distance between the total costs, and three standard errors of it."""
-    if loop.diverged:
-        return np.inf, 0.0
-    extra, total = _extra_cost(loop), loop.mpc.cost[~loop.mpc.diverged].sum() or 1.0
-    return float(abs(extra.sum()) / total), float(3 * extra.std() * np.sqrt(len(extra)) / total)
+def _rmse(errors: CommandErrors) -> float:
+    """Return the largest RMSE of an input, over half of its span."""
+    return float(np.max(2 * errors.rmse / np.ptp(errors.problem.u_limits, axis=1)))

@@ -17,16 +17,11 @@ class Labelled:
     episode: Array
 
     @classmethod
-    def points(cls, z: Array, weight: float = 1.0) -> "Labelled":
-        """Return points that have no commands yet, each an episode of its own."""
-        return cls(z, np.empty((len(z), 0)), np.full(len(z), weight), np.arange(len(z)))
+    def joined(cls, parts: list["Labelled"]) -> "Labelled":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def __len__(self) -> int:
         return len(self.z)
 
     def __getitem__(self, rows: Array | slice) -> "Labelled":
         return Labelled(*(array[rows] for array in vars(self).values()))
-
-    def __add__(self, other: "Labelled") -> "Labelled":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Labelled(*map(np.concatenate, pairs))

@@ -9,7 +9,6 @@ import io
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
@@ -19,10 +18,11 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.control.episodes import Episodes, run_episodes
-from vdp_control.control.mpc import MPC
+from vdp_control.control.mpc import MPC, describe_solve, mpc_kernel
 from vdp_control.errors import InputError, RunError
 from vdp_control.files import cache_folder, write_atomically
 from vdp_control.learning.labelled import Labelled
+from vdp_control.native.program import Program
 from vdp_control.problem.problem import Problem
 
 ROWS = 250
@@ -53,12 +53,20 @@ class Labeller:
         u, ok = self._map(_solve, problem, [z], ROWS, 1)
         return u, ok
 
-    def label(self, problem: Problem, points: Labelled) -> Labelled:
-        """Return the points with the MPC's commands. A failed solve is never a label."""
-        u, ok = self.commands(problem, points.z)
+    def label(self, problem: Problem, paths: Array, weight: float = 1.0) -> Labelled:
+        """Label the end of each path, (n, length, nz), with the MPC warm started along it.
+
+        Where the optimisation has several local minima, that finds the one which the closed loop
+        follows. A failed solve is never a label.
+        """
+        n, length, _ = paths.shape
+        if length == 1:
+            u, ok = self.commands(problem, paths[:, 0])
+        else:
+            u, ok = self._map(_follow, problem, [paths], STEPS // length, length)
         if not ok.any():
-            raise RunError(f"the MPC of {problem.name!r} solved none of {len(ok)} points")
-        return replace(points, u=u)[ok]
+            raise RunError(f"the MPC of {problem.name!r} solved none of {n} points")
+        return Labelled(paths[:, -1], u, np.full(n, weight), np.arange(n))[ok]
 
     def episodes(self, problem: Problem, starts: Array, references: Array, steps: int) -> Episodes:
         """Return what `run_episodes` does for the MPC."""
@@ -136,8 +144,36 @@ def shared_mpc(problem: Problem) -> MPC:
     return MPC(problem)
 
 
+def finished(problem: Problem, codes: Array) -> Array:
+    """Tell which of the MPC's step codes belong to commands that are fit to be labels."""
+    good = [c for c in np.unique(codes[codes >= 0]) if describe_solve(problem, int(c)).ok]
+    return np.isin(codes, good)
+
+
 def _solve(problem: Problem, z: Array) -> tuple[Array, ...]:
     return shared_mpc(problem).solve_batch(z)
+
+
+def _follow(problem: Problem, paths: Array) -> tuple[Array, ...]:
+    u, codes = np.empty((len(paths), problem.nu)), np.empty(len(paths), np.int64)
+    _follower(problem, paths.shape[1]).map_rows(paths, u, codes)
+    return u, finished(problem, codes)
+
+
+@lru_cache(maxsize=4)
+def _follower(problem: Problem, length: int) -> Program:
+    kernel = mpc_kernel(problem)
+
+    def follow(paths: Array, u: Array, codes: Array) -> None:
+        for k in range(len(paths)):
+            kernel.reset()
+            for step in range(length):
+                kernel.z[:] = paths[k, step]
+                codes[k] = kernel.step()
+            u[k] = kernel.u
+
+    rows = np.empty((0, length, problem.nz)), np.empty((0, problem.nu)), np.empty(0, np.int64)
+    return Program(follow, *rows)
 
 
 def _run(problem: Problem, starts: Array, references: Array) -> tuple[Array, ...]:

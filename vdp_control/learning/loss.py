@@ -1,5 +1,6 @@
 """The training loss, with its gradient and its Gauss-Newton matrix."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -41,8 +42,8 @@ class Examples:
         return Examples(*(np.ascontiguousarray(a[..., columns]) for a in vars(self).values()))
 
     def chunks(self, size: int) -> list["Examples"]:
-        """Cut into nearly equal parts of at most `size` samples."""
-        size = -(-len(self) // -(-len(self) // size))
+        """Cut into an even number of nearly equal parts, of at most `size` samples."""
+        size = math.ceil(len(self) / (2 * math.ceil(len(self) / (2 * size))))
         return [self[start : start + size] for start in range(0, len(self), size)]
 
 
@@ -119,7 +120,7 @@ class Loss:
         subset = self.examples[rng.permutation(len(self.examples))[:n]]
         total = float(subset.weight.sum())
         draws = []
-        for examples in subset.chunks(-(-len(subset) // 2)):
+        for examples in subset.chunks(CHUNK):
             run = Pass(self.net, layers, examples)
             counts = (run.error != 0) | (examples.low == examples.high)
             curvature = counts * examples.weight * HUBER / np.maximum(abs(run.error), HUBER)

@@ -11,8 +11,6 @@ from vdp_control.arrays import Array
 Activation = Literal["tanh", "relu"]
 GAIN = 1.5
 """Of the first weights. Above 1 the units start curved, which shortens training."""
-GENTLE = 0.3
-"""Scales a signal down to where tanh is nearly the identity."""
 
 
 @dataclass(frozen=True)
@@ -54,24 +52,6 @@ class Perceptron:
             W *= GAIN / np.sqrt(W.shape[1])
         layers[-1] *= 0.1
         return theta
-
-    def grown(self, smaller: "Perceptron", theta: Array, rng: np.random.Generator) -> Array:
-        """Return parameters with which this network computes what a `smaller` one does.
-
-        New units start unheard. A new layer passes on its input: nearly so, in the case of tanh.
-        """
-        old = smaller.layers(theta.copy())
-        while len(old) < len(self.sizes) - 1:
-            n = len(old[-2])
-            gain = GENTLE if self.activation == "tanh" else 1.0
-            old[-1][:, :-1] /= gain
-            old.insert(-1, gain * np.eye(n, n + 1))
-        larger = self.initial(rng)
-        for W, V in zip(self.layers(larger), old, strict=True):
-            m, n = V.shape
-            W[:m] = 0.0
-            W[:m, : n - 1], W[:m, -1] = V[:, :-1], V[:, -1]
-        return larger
 
     def forward(self, layers: list[Array], s: Array) -> tuple[list[Array], Array]:
         """Return each layer's input, and the output (outputs, n), for `s`, (inputs + 1, n)."""

@@ -13,7 +13,7 @@ from vdp_control.learning.labelling import Labeller
 from vdp_control.problem.problem import Problem
 from vdp_control.scoring.scores import ClosedLoop
 
-WIDEST = 0.01
+WIDEST = 0.004
 """The largest back-off, as a share of the region's width."""
 COST_SHARE = 0.5
 """Of the cost tolerance, which the back-off may use up."""
@@ -28,7 +28,7 @@ def teacher_for(judge: Judge, region: Array, labeller: Labeller) -> Problem:
         return problem
     inward = WIDEST * reached * (high - low) * [1, -1]
     widest = _tightened(problem, inward)
-    loop = ClosedLoop(judge.episodes, judge.run_mpc(widest, labeller))
+    loop = ClosedLoop(judge.episodes, judge.run_mpc(widest))
     used = abs(loop.cost_ratio - 1) / (COST_SHARE * judge.settings.cost_tolerance)
     if judge.settings.tolerance:
         used = max(used, 2 * _shift(widest, judge.episodes, labeller) / judge.settings.tolerance)

@@ -1,0 +1,29 @@
+"""`vdp distill`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from vdp_control.cli.training import deliver, training_options
+
+
+@click.command("distill")
+@click.argument("problem")
+@training_options
+@click.option(
+    "--cost-tolerance",
+    type=float,
+    show_default="0.01",
+    help="How far the closed-loop cost may be from the MPC's, as a share of it.",
+)
+@click.option("--scheduler", metavar="ADDRESS", help="Label on the workers of this Dask scheduler.")
+def command(problem: str, output: Path, as_json: bool, **options: Any) -> None:
+    """Train the smallest network that controls PROBLEM as well as its MPC.
+
+    If none does, the best is written and the exit status is 1. An interrupted run resumes, without
+    labelling again, when it is repeated.
+    """
+    from vdp_control.learning.distillation import distill
+
+    deliver(distill(problem, progress=True, **options), output, as_json)

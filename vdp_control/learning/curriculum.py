@@ -1,0 +1,89 @@
+"""The samples of a distillation: from the MPC's episodes at first, and then from the network's."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from vdp_control.arrays import Array
+from vdp_control.control.episodes import Episodes, draw_episodes, run_episodes
+from vdp_control.control.policy import Policy
+from vdp_control.learning import sampling
+from vdp_control.learning.form import nominal_box
+from vdp_control.learning.labelled import Labelled
+from vdp_control.learning.labelling import Labeller
+from vdp_control.problem.problem import Problem
+
+SURVEY_EPISODES, SURVEY_STEPS = 500, 30
+STEPS_A_DRAW = 300_000
+"""Of the network's closed loop, for one batch of samples. It bounds time and memory."""
+HELD_OUT_DRAWS = 2
+VISITED, NEARBY, IN_RANGE, IN_REGION = 0.4, 0.3, 0.25, 0.05
+"""The shares of a batch."""
+RANGE_WEIGHT, REGION_WEIGHT = 0.25, 0.05
+"""In the loss, beside 1 for the rest: most of these boxes is never visited."""
+OTHER_MINIMUM = 0.01
+"""Of an input's span: a cold solve this far from the warm one has found another local minimum."""
+
+
+class Curriculum:
+    """Draws points and has them labelled.
+
+    Attributes:
+        region: the box, (nz, 2), of the ranges and all that the MPC visits, with a margin.
+    """
+
+    def __init__(
+        self, problem: Problem, episodes: Episodes, labeller: Labeller, rng: np.random.Generator
+    ) -> None:
+        """`episodes` are long ones of the MPC. Many short ones are added, for rarer starts."""
+        self._problem, self._labeller, self._rng = problem, labeller, rng
+        self._steps = episodes.z.shape[1]
+        starts, references = draw_episodes(problem, SURVEY_EPISODES, SURVEY_STEPS, rng)
+        starts[0] = problem.x_start  # it may lie outside the ranges
+        survey = labeller.episodes(problem, starts, references, SURVEY_STEPS)
+        self._survey, warm = survey.z[~survey.diverged], survey.u[~survey.diverged]
+        visited = [*self._survey, *episodes.z[~episodes.diverged], nominal_box(problem).T]
+        self.region = sampling.region_around(problem, np.vstack(visited))
+
+        cold, ok = labeller.commands(problem, np.vstack(self._survey))
+        apart = abs(cold - np.vstack(warm))[ok] > OTHER_MINIMUM * np.ptp(problem.u_limits, axis=1)
+        self._length = SURVEY_STEPS if apart.any() else 1
+
+    def batch(self, teacher: Problem, driver: Policy | None, n: int) -> Labelled:
+        """Return about n training samples, led by what the `driver` visits, or else the MPC."""
+        rng, region = self._rng, self.region
+        wanted = round(VISITED * n)
+        z = self._survey[::2] if driver is None else self._run(driver, wanted // 4, varied=True)
+        visited = sampling.pick(z, region, -(-wanted // len(z)), self._length, rng, brisk=True)
+        box = nominal_box(teacher)
+        parts = [
+            (visited, 1.0),
+            (sampling.around(visited, round(NEARBY * n), region, rng), 1.0),
+            (sampling.uniform(box, round(IN_RANGE * n), rng), RANGE_WEIGHT),
+        ]
+        if self._length == 1:  # otherwise a cold solve out there may pick a minimum that misleads
+            parts.append((sampling.uniform(region, round(IN_REGION * n), rng), REGION_WEIGHT))
+        return Labelled.joined([self._labeller.label(teacher, *part) for part in parts])
+
+    def held_out(self, teacher: Problem, driver: Policy | None) -> Labelled:
+        """Return one random step from each of many independent episodes, none of them trained on."""
+
+        def draws() -> Iterator[Array]:
+            if driver is None:
+                yield self._survey[1::2]
+            else:
+                yield from (self._run(driver, 2000, varied=False) for _ in range(HELD_OUT_DRAWS))
+
+        ends = [
+            sampling.pick(z, self.region, 1, self._length, self._rng, brisk=False) for z in draws()
+        ]
+        return self._labeller.label(teacher, np.concatenate(ends))
+
+    def _run(self, driver: Policy, most: int, *, varied: bool) -> Array:
+        """Return z of at most so many episodes. Half of `varied` ones start from any u_prev."""
+        problem, n = self._problem, min(most, STEPS_A_DRAW // self._steps)
+        starts, references = draw_episodes(problem, n, self._steps, self._rng)
+        u_prev = np.tile(problem.u_start, (n, 1))
+        if varied:
+            u_prev[::2] = self._rng.uniform(*problem.u_limits.T, u_prev[::2].shape)
+        return run_episodes(driver, starts, references, steps=self._steps, u_prev=u_prev).z

@@ -1,0 +1,179 @@
+"""From a problem to a network that controls as well as its MPC.
+
+The work goes in stages. Each labels new points, led by those that the best network so far visits
+(DAgger), trains on all the points, and judges the result in closed loop. A network that is closing
+in on the tolerances gets another stage, and any other gives way to the next size.
+"""
+
+import logging
+import math
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from vdp_control.control.policy import Policy
+from vdp_control.learning.curriculum import Curriculum
+from vdp_control.learning.fitting import CHECKPOINTS, Fit, fit
+from vdp_control.learning.form import Form
+from vdp_control.learning.judge import Judge, Verdict
+from vdp_control.learning.labelled import Labelled
+from vdp_control.learning.labelling import Labeller, open_labeller, shared_mpc
+from vdp_control.learning.perceptron import Perceptron
+from vdp_control.learning.rest import find_rest
+from vdp_control.learning.settings import SMALL, Clock, DistillSettings
+from vdp_control.learning.teacher import teacher_for
+from vdp_control.model.file import build_model
+from vdp_control.problem.loading import load_problem
+from vdp_control.problem.problem import Problem
+from vdp_control.scoring.scores import Yardstick
+
+SAMPLES_A_PARAMETER, FEWEST_SAMPLES, MOST_SAMPLES = 20, 3000, 50_000
+ROUNDS = 40
+"""In a stage."""
+WORK = 2.5e10
+"""Rounds times samples times parameters, after which a run with no time budget gives up."""
+WITHIN_REACH, HEADWAY = 2.0, 0.9
+"""Another stage needs a strain below the first, and below the second times the stage before's."""
+
+_log = logging.getLogger(__name__)
+
+
+def distill(
+    problem: str | os.PathLike[str] | Problem,
+    *,
+    scheduler: str | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> Policy:
+    """Return the smallest network that meets the tolerances, or else the best one, with a warning.
+
+    `policy.model.training` holds its scores, whether the tolerances were "met", and the "misses".
+
+    Args:
+        scheduler: the address of a Dask scheduler, whose workers then compute the labels.
+        options: those of `DistillSettings`: tolerance, cost_tolerance, width, depth, activation,
+            time_budget and seed.
+    """
+    problem, settings = load_problem(problem), DistillSettings.read(options)
+    settings.ladder(problem.nz, problem.nu)
+    with open_labeller(scheduler) as labeller, tqdm(unit="round", disable=not progress) as bar:
+        policy = _Distillation(problem, settings, labeller, bar).run()
+        bar.set_description(f"labels: {labeller.solved:,} solved, {labeller.reused:,} reused")
+    if misses := policy.model.training["misses"]:
+        _log.warning("%s", "\n  ".join(["The tolerance was not met:", *misses]))
+    return policy
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    fit: Fit
+    policy: Policy
+    verdict: Verdict
+
+
+class _Distillation:
+    def __init__(
+        self, problem: Problem, settings: DistillSettings, labeller: Labeller, bar: "tqdm[Any]"
+    ) -> None:
+        self.problem, self.settings, self.bar = problem, settings, bar
+        self.clock = Clock(settings.time_budget)
+        self.rng = np.random.default_rng(settings.seed)
+        self.work_left = math.inf if settings.time_budget else WORK
+        self.curve: list[tuple[float, float]] = []
+        self.candidates: list[_Candidate] = []
+
+        bar.set_description("running the MPC")
+        self.yardstick = Yardstick(shared_mpc(problem))
+        self.judge = Judge(problem, settings, self.yardstick.steps, labeller, self.rng)
+        self.curriculum = Curriculum(problem, self.judge.episodes, labeller, self.rng)
+        self.teacher = teacher_for(self.judge, self.curriculum.region, labeller)
+        bar.set_description("finding the resting point")
+        rest = find_rest(self.teacher, labeller, 10 * self.yardstick.steps)
+        self.data = self.curriculum.batch(self.teacher, None, FEWEST_SAMPLES)
+        typical = self.data[self.data.weight == 1]
+        self.form = Form.fitted(problem, typical.z, typical.u, rest, mpc=True)
+        # A back-off moves the commands on purpose, so then the cost alone is worth pursuing.
+        self.aiming = self.teacher == problem
+
+    def run(self) -> Policy:
+        ladder = self.settings.ladder(len(self.form.read), self.problem.nu)
+        for net in ladder:
+            stored = Perceptron((self.problem.nz, *net.sizes[1:]))
+            if stored.p > SMALL and self.candidates:
+                self.aiming = False
+            if self._done():
+                break
+            before, strain = math.inf, self._strain(self._stage(net))
+            reach = math.inf if net is ladder[-1] else WITHIN_REACH
+            while not self._done() and strain <= min(reach, HEADWAY * before) < math.inf:
+                before, strain = strain, self._strain(self._stage(net))
+        return self._finish(self._best())
+
+    def _strain(self, candidate: _Candidate) -> float:
+        return candidate.verdict.strain(aims=self.aiming)
+
+    def _best(self) -> _Candidate:
+        """Among those that meet what is required, the nearest to the aims. Else the least short."""
+        return min(self.candidates, key=lambda candidate: candidate.verdict.rank)
+
+    def _done(self) -> bool:
+        if not self.candidates:
+            return False
+        spent = self.work_left <= 0 or len(self.curve) + ROUNDS > CHECKPOINTS
+        return self._strain(self._best()) <= 1 or spent or self.clock.expired()
+
+    def _stage(self, net: Perceptron) -> _Candidate:
+        self.bar.set_description("labelling")
+        driver = self._best().policy if self.candidates else None
+        wanted = min(SAMPLES_A_PARAMETER * net.p, MOST_SAMPLES) - len(self.data)
+        batch = self.curriculum.batch(self.teacher, driver, max(wanted, len(self.data) // 8))
+        self.data = Labelled.joined([self.data, batch])
+        held_out = self.curriculum.held_out(self.teacher, driver)
+
+        def enough(rmse: float) -> bool:
+            self.bar.set_postfix(rmse=rmse, refresh=False)
+            self.bar.update()
+            self.work_left -= len(self.data) * net.p
+            return self.work_left <= 0 or self.clock.expired()
+
+        self.bar.set_description(f"training {net}")
+        earlier = [candidate.fit for candidate in self.candidates if candidate.fit.net == net]
+        theta = earlier[-1].last if earlier else net.initial(self.rng)
+        result = fit(
+            self.form, net, theta, self.data, held_out, rounds=ROUNDS, rng=self.rng, enough=enough
+        )
+        self.curve += result.curve
+        policy = self._policy(result, {})
+        verdict = self.judge(policy)
+        self.candidates.append(_Candidate(result, policy, verdict))
+        _log.debug("%s on %d samples: %s", net, len(self.data), verdict)
+        return self.candidates[-1]
+
+    def _finish(self, best: _Candidate) -> Policy:
+        self.bar.set_description("checking the steady state")
+        training = best.fit.summary(self.curve)
+        training["held_out"]["of"] = (
+            "one step of each episode, run by the stage before's controller"
+        )
+        back_off = np.subtract(*np.nan_to_num([self.teacher.x_limits, self.problem.x_limits]))
+        training |= {
+            "seed": self.settings.seed,
+            "tolerance": self.settings.tolerance,
+            "cost_tolerance": self.settings.cost_tolerance,
+            "out_of_time": self.clock.cut_short,
+            "back_off": {
+                name: float(abs(gaps).max())
+                for name, gaps in zip(self.problem.states, back_off, strict=True)
+                if gaps.any()
+            },
+            "exact_rest": self.form.rest is not None,
+            "steady": vars(self.yardstick.steady(best.policy)),
+        }
+        return self._policy(best.fit, training | best.verdict.summary())
+
+    def _policy(self, result: Fit, training: dict[str, Any]) -> Policy:
+        network = self.form.network(result.net, result.theta)
+        return Policy(build_model(self.problem, network, self.curriculum.region, training))
