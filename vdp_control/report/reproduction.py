@@ -90,6 +90,9 @@ def reproduction_sections(result: Reproduction) -> list[Section]:
                 "effect linear. The first row is a linear model built to have the published "
                 "eigenvalues, first error and floor, so their agreement is no evidence. The others "
                 "are the slides' ReLU model with 10 units, on the MPC's commands.",
+                "The slides leave open the level α at which each mode stalls, and need each "
+                "eigenvalue's least value over all time. We take α = 0 and the first eigenvalues, "
+                "so a run that breaks √μ breaks this estimate, and not the theorem's exact form.",
                 figures.slides_errors({"Linear, built to match": result.linear[0]} | relu),
                 "The linear model:",
                 tables["slides_linear"],
@@ -106,7 +109,8 @@ def reproduction_sections(result: Reproduction) -> list[Section]:
             "The slides: the weights against Φ",
             [
                 "Φ starts at 0, so it can cover how far the weights move, but not their norm. "
-                "Crosses mark where a run lay above a curve.",
+                "Crosses mark where a run lay above a curve. From weights near 0 that may be at "
+                "t = 0 alone, which the logarithmic axis leaves out.",
                 figures.slides_weights(relu),
             ],
         ),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter
+from matplotlib.ticker import LogLocator
 
 from vdp_control.analysis import formulas
 from vdp_control.analysis.sources import slides_theory, twenty_points
@@ -125,8 +125,9 @@ def overshoot(tunings: Sequence[Tuning]) -> Figure:
             ax.semilogx(weights, np.median(values, axis=1), "o-", label=f"N = {horizon}")
             ax.fill_between(weights, np.min(values, axis=1), np.max(values, axis=1), alpha=0.12)
         ax.set(xlabel="move weight", ylabel=name, yscale="log")
+        ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
         ax.yaxis.set_major_formatter("{x:g}")
-        ax.yaxis.set_minor_formatter(LogFormatter())
+        ax.minorticks_off()
         ax.legend(fontsize=8)
     for tuning in (t for t in tunings if t.horizon == 5):
         run = tuning.step_response
