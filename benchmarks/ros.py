@@ -27,7 +27,7 @@ from vdp_control.recording.wiring import load_wiring
 
 PERIOD, ROUNDS, WARM_UP = 0.005, 2000, 100
 STOCK = """
-import rclpy
+import contextlib, rclpy
 from sensor_msgs.msg import JointState
 
 rclpy.init()
@@ -35,7 +35,8 @@ node = rclpy.create_node("stock")
 publisher = node.create_publisher(JointState, "command", 10)
 answer = lambda state: publisher.publish(JointState(header=state.header, name=["u"], effort=[0.0]))
 node.create_subscription(JointState, "state", answer, 10)
-rclpy.spin(node)
+with contextlib.suppress(rclpy.executors.ExternalShutdownException):
+    rclpy.spin(node)
 """
 VDP = [sys.executable, "-m", "vdp_control"]
 NODES = {
@@ -51,7 +52,7 @@ RUN = vc.simulate(PROBLEM, vc.MPC(PROBLEM), duration=1000)
 def started(name):
     """Start a node in a namespace of its own."""
     namespace = f"/bench_{uuid.uuid4().hex}"
-    process = psutil.Popen([*NODES[name], "-r", f"__ns:={namespace}"], stderr=subprocess.DEVNULL)
+    process = psutil.Popen([*NODES[name], "-r", f"__ns:={namespace}", "--log-level", "error"])
     process.namespace = namespace
     try:
         yield process
@@ -64,7 +65,7 @@ class Client:
     """Replays a closed-loop run to some nodes in turn, and times each answer."""
 
     def __init__(self, processes, period):
-        self.spinner, self.period = Spinner(), period
+        self.spinner, self.processes, self.period = Spinner(), processes, period
         self.spinner.attach(rclpy.create_node("client"))
         wiring, qos = load_wiring(None, PROBLEM), QoSProfile(depth=10)
         self.encoders = [PortWriter(port).encode for port in (*wiring.references, *wiring.states)]
@@ -95,6 +96,7 @@ class Client:
             if (answers := min(map(len, self.times))) >= rounds:
                 self.spinner.stop()
             elif time.monotonic() >= self.due:
+                assert not self.awaited or all(p.poll() is None for p in self.processes)
                 watch(answers)
                 self.send()
             return self.due
