@@ -21,6 +21,7 @@ from vdp_control.recording.ports import PortReader
 from vdp_control.recording.rows import Rows
 from vdp_control.recording.wiring import Port, Wiring
 
+_BLOCK = 4096  # rows
 _GAP = 1.5  # periods between two messages, from which one is taken to be missing
 _NEGLIGIBLE = 0.1  # steps: a state this young will do, even if there was a newer one
 _RACE = 0.05  # periods: a message recorded this soon after a command may have come before it
@@ -40,6 +41,12 @@ class _Stream:
     def __getitem__(self, rows: Array | slice) -> "_Stream":
         parts = self.places, self.arrivals, self.stamps, self.values
         return _Stream(self.slots, *(part[rows] for part in parts))
+
+    def fill(self, table: Array, index: Array) -> None:
+        """Copy the messages at `index` into this port's columns, in blocks to spare memory."""
+        for start in range(0, len(index), _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            table[rows, self.slots] = self.values[index[rows]]
 
     @property
     def stamped(self) -> bool:
@@ -139,8 +146,7 @@ def _pair_run(
 
     t = rows.stamps[:] = commands.stamps if echoes else arrivals(commands)
     period = min(_period(t), step)
-    wait = np.diff(t, prepend=t[0])
-    rows.drop("repeated", ~commands.changes & (wait <= period / 2))
+    rows.drop("repeated", ~commands.changes & ~_late(t, period / 2))
     lost = np.zeros(len(t), bool)  # the commands that follow a hole in a state's messages
     for stream in states:
         if _echoes(commands, stream):
@@ -150,26 +156,25 @@ def _pair_run(
             times = arrivals(stream)
             index, found = _newest(times, t, stream.changes, _NEGLIGIBLE * step)
             found &= t - times[index] <= _SILENCE * step
-        x[:, stream.slots] = stream.values[index]
+        stream.fill(x, index)
         rows.drop("no certain state", ~found)
-        holes = np.cumsum(np.diff(times, prepend=times[0]) > _GAP * _period(times))[index]
-        lost |= np.diff(holes, prepend=0) > 0
-    outages = t[lost & (wait > _GAP * period)]
+        lost[1:] |= np.diff(np.cumsum(_late(times, _GAP * _period(times)))[index]) > 0
+    outages = t[lost & _late(t, _GAP * period)]
     for stream in references:
         index, found = _reference(stream, arrivals(stream), commands, t, outages, step)
-        ref[:, stream.slots] = stream.values[index]
+        stream.fill(ref, index)
         rows.drop("no certain reference", ~found)
     for stream in inputs:
         times = t
         if stream is commands:
-            u[:, stream.slots] = stream.values
+            stream.fill(u, np.arange(len(t)))
         else:
             times = stream.stamps if echoes and stream.stamped else arrivals(stream)
             index, found = _nearest(times, t, period / 4)
-            u[:, stream.slots] = stream.values[index]
+            stream.fill(u, index)
             rows.drop("incomplete command", ~found)
         index, found = _nearest(times, t - round(step), min(period / 2, 0.35 * step))
-        u_prev[:, stream.slots] = stream.values[index]
+        stream.fill(u_prev, index)
         rows.drop("no command one step before", ~found)
 
 
@@ -210,15 +215,19 @@ def _period(times: Array) -> float:
     """Estimate the time between messages, in spite of repeats and gaps."""
     waits = np.diff(times)
     waits = waits[waits > np.percentile(waits, 75) / 10] if len(waits) else waits
-    return float(np.median(waits)) if len(waits) else 0.0
+    return float(np.median(waits, overwrite_input=True)) if len(waits) else 0.0
+
+
+def _late(times: Array, wait: float) -> Array:
+    """Tell whether each message came more than `wait` after the one before."""
+    return np.append(False, np.diff(times) > wait)
 
 
 def _nearest(times: Array, t: Array, tolerance: float) -> tuple[Array, Array]:
     """Return the message nearest to each t, and whether it is within `tolerance`."""
-    after = np.minimum(np.searchsorted(times, t), len(times) - 1)
-    before = np.maximum(after - 1, 0)
-    index = np.where(t - times[before] < times[after] - t, before, after)
-    return index, np.abs(times[index] - t) <= tolerance
+    index = np.searchsorted(times[:-1] + np.diff(times) // 2, t)
+    distance = times[index] - t
+    return index, (-tolerance <= distance) & (distance <= tolerance)
 
 
 def _newest(
