@@ -56,12 +56,18 @@ class WideLayer:
 
 
 def _panel(weights: Array, a: Array, bias: Array, out: Array) -> None:
-    total = np.zeros(len(out), np.float32)
-    for i in range(len(weights)):
-        for j in range(len(out)):
-            total[j] += a[i] * weights[i, j]
-    for j in range(len(out)):
-        out[j] = total[j] + bias[j]
+    n, width = weights.shape
+    half = n // 2 if width <= 6 * LANES else 0  # with registers to spare, two sums run side by side
+    first, second = np.zeros(width, np.float32), np.zeros(width, np.float32)
+    for i in range(half):
+        for j in range(width):
+            first[j] += a[i] * weights[i, j]
+            second[j] += a[half + i] * weights[half + i, j]
+    for i in range(2 * half, n):
+        for j in range(width):
+            first[j] += a[i] * weights[i, j]
+    for j in range(width):
+        out[j] = first[j] + (second[j] + bias[j])
 
 
 class NarrowLayer:
