@@ -31,18 +31,21 @@ setup(
     ],
     install_requires=[
         "casadi>=3.7",
-        "click>=8.1",
+        "click>=8.2",
         "filelock",
-        "mcap>=1.2",
+        "lz4",
+        "mcap>=1.6",
         "ml_dtypes!=0.7.0",  # for onnx; this release takes 0.7 s to import
         "numpy>=1.26",
         "onnx>=1.16",
         "onnxruntime>=1.18,!=1.21.0",
         "platformdirs",
         "pydantic>=2.8",
+        "pyyaml",
         "rosbags>=0.11",
-        "ruamel.yaml",
+        "tabulate",
         "tqdm",
+        "zstandard",
     ],
     extras_require={
         "ros": [
@@ -55,7 +58,7 @@ setup(
             "ros-std-msgs",
             "ros-std-srvs",
         ],
-        "train": ["jinja2", "matplotlib", "scipy", "sympy", "threadpoolctl", "torch"],
+        "train": ["jinja2", "matplotlib>=3.8", "scipy", "sympy", "threadpoolctl", "torch"],
         "test": ["pytest"],  # tells `colcon test` what to run
         "dask": ["dask[distributed]"],
         "dev": [
@@ -67,7 +70,9 @@ setup(
             "pytest>=8,<8.4",  # Jazzy's launch_pytest fails from 8.4 on
             "pytest-xdist",
             "ruff",
-            "tabulate",
+            "types-PyYAML",
+            "types-tabulate",
+            "types-tqdm",
         ],
     },
 )
