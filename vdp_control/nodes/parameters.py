@@ -112,7 +112,7 @@ class LoggerParameters(Common):
     bag: str = Field("", description="A new folder for the bag. By default, vdp_DATE_TIME.")
 
 
-class TimingParameters(Common):
+class TimingParameters(RealTime, Common):
     deadline: Positive | None = Field(
         None, description="Seconds allowed from state to command. By default the problem's step."
     )

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from vdp_control.errors import InputError, RunError
 from vdp_control.nodes.graph import Graph
 
-GRACE = 10.0
+GRACE = 20.0
 """Seconds for the nodes to end by themselves, before they are killed."""
 _PR_SET_PDEATHSIG = 1
 

@@ -46,6 +46,7 @@ class TimingNode(BaseNode[TimingParameters]):
         self._decode_sample = SampleDecoder(TIMES).decode
         self._decode_stamp = Decoder(JOINT_STATE, STAMP).decode
         self._diagnostics, self._progress = Diagnostics(ros), Progress(self)
+        parameters.apply()
         subscribe_problem(self, self._on_problem)
         if not self.lockstep:  # where arrival times mean nothing
             self.subscribe(JointState, "state", self._on_state)
