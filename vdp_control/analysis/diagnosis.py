@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from vdp_control.analysis.data import Data
+from vdp_control.analysis.data import Data, scattered
 from vdp_control.analysis.regression import NetworkRegression
 from vdp_control.analysis.spectrum import Kernel, Spectrum, within_limit
 from vdp_control.arrays import Array
@@ -90,8 +90,8 @@ def diagnose(model: Model, data: Data, *, seed: int = 0, progress: bool = False)
     limits = model.problem.u_limits
 
     def regression(part: Labelled) -> NetworkRegression:
-        s, s_rest, base = form._inputs(part.z)
-        commands = np.clip(part.u, *limits.T), *form._bounds(part.z)
+        s, s_rest, base = form.inputs(part.z)
+        commands = np.clip(part.u, *limits.T), *form.bounds(part.z)
         y, low, high = ((u - base) / form.u_scale for u in commands)
         unit = 2 * form.u_scale / np.ptp(limits, axis=1)
         at_rest = s_rest[:-1].T if len(s_rest) else None
@@ -101,9 +101,11 @@ def diagnose(model: Model, data: Data, *, seed: int = 0, progress: bool = False)
         bar.update()
         return False
 
-    rng = np.random.default_rng(seed)
+    rng, train = np.random.default_rng(seed), data.train
+    if data.simulated:  # or the copy could gain by giving up the states that episodes seldom visit
+        train = Labelled.joined([train, scattered(model.problem, len(train) // 10 + 1, rng)])
     with tqdm(total=ROUNDS, desc="retraining", unit="round", disable=not progress) as bar:
-        best = fit(form, net, theta, data.train, data.held_out, rounds=ROUNDS, rng=rng, enough=tick)
+        best = fit(form, net, theta, train, data.held_out, rounds=ROUNDS, rng=rng, enough=tick)
     fresh, trained = regression(data.fresh), model.training.get("train_mse")
     small = within_limit(data.train.u.size, net.p)
     return Diagnosis(

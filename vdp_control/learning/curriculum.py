@@ -1,6 +1,7 @@
 """The samples of a distillation: from the MPC's episodes at first, and then from the network's."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from vdp_control.control.policy import Policy
 from vdp_control.learning import sampling
 from vdp_control.learning.form import nominal_box
 from vdp_control.learning.labelled import Labelled
-from vdp_control.learning.labelling import Labeller
+from vdp_control.learning.labelling import Labeller, infeasible
 from vdp_control.problem.problem import Problem
 
 SURVEY_EPISODES, SURVEY_STEPS = 500, 30
@@ -21,6 +22,7 @@ VISITED, NEARBY, IN_RANGE, IN_REGION = 0.4, 0.3, 0.25, 0.05
 """The shares of a batch."""
 RANGE_WEIGHT, REGION_WEIGHT = 0.25, 0.05
 """In the loss, beside 1 for the rest: most of these boxes is never visited."""
+RARE = 0.02
 OTHER_MINIMUM = 0.01
 """Of an input's span: a cold solve this far from the warm one has found another local minimum."""
 
@@ -36,7 +38,7 @@ class Curriculum:
         self, problem: Problem, episodes: Episodes, labeller: Labeller, rng: np.random.Generator
     ) -> None:
         """`episodes` are long ones of the MPC. Many short ones are added, for rarer starts."""
-        self._problem, self._labeller, self._rng = problem, labeller, rng
+        self._problem, self._rng = problem, rng
         self._steps = episodes.z.shape[1]
         starts, references = draw_episodes(problem, SURVEY_EPISODES, SURVEY_STEPS, rng)
         starts[0] = problem.x_start  # it may lie outside the ranges
@@ -45,9 +47,13 @@ class Curriculum:
         visited = [*self._survey, *episodes.z[~episodes.diverged], nominal_box(problem).T]
         self.region = sampling.region_around(problem, np.vstack(visited))
 
-        cold, ok = labeller.commands(problem, np.vstack(self._survey))
-        apart = abs(cold - np.vstack(warm))[ok] > OTHER_MINIMUM * np.ptp(problem.u_limits, axis=1)
-        self._length = SURVEY_STEPS if apart.any() else 1
+        cold = labeller.label(problem, np.vstack(self._survey)[:, None])
+        apart = abs(cold.u - np.vstack(warm)[cold.episode]) / np.ptp(problem.u_limits, axis=1)
+        self._length = SURVEY_STEPS if apart.max() > OTHER_MINIMUM else 1
+        # Just past a limit the MPC answers in full scale, and a network that learns so steep a law
+        # bounces off the limit. Such labels are kept only if the MPC's own loop goes there.
+        feasible = infeasible(problem, survey.codes).any(axis=1).mean() < RARE
+        self._label = partial(labeller.label, feasible=bool(feasible))
 
     def batch(self, teacher: Problem, driver: Policy | None, n: int) -> Labelled:
         """Return about n training samples, led by what the `driver` visits, or else the MPC."""
@@ -63,7 +69,7 @@ class Curriculum:
         ]
         if self._length == 1:  # otherwise a cold solve out there may pick a minimum that misleads
             parts.append((sampling.uniform(region, round(IN_REGION * n), rng), REGION_WEIGHT))
-        return Labelled.joined([self._labeller.label(teacher, *part) for part in parts])
+        return Labelled.joined([self._label(teacher, *part) for part in parts])
 
     def held_out(self, teacher: Problem, driver: Policy | None) -> Labelled:
         """Return one random step from each of many independent episodes, none of them trained on."""
@@ -77,13 +83,19 @@ class Curriculum:
         ends = [
             sampling.pick(z, self.region, 1, self._length, self._rng, brisk=False) for z in draws()
         ]
-        return self._labeller.label(teacher, np.concatenate(ends))
+        return self._label(teacher, np.concatenate(ends))
 
     def _run(self, driver: Policy, most: int, *, varied: bool) -> Array:
-        """Return z of at most so many episodes. Half of `varied` ones start from any u_prev."""
+        """Return z of at most so many episodes.
+
+        Half of `varied` ones start from any u_prev, and nearer to the ends of the ranges, where
+        the hardest episodes begin.
+        """
         problem, n = self._problem, min(most, STEPS_A_DRAW // self._steps)
         starts, references = draw_episodes(problem, n, self._steps, self._rng)
         u_prev = np.tile(problem.u_start, (n, 1))
         if varied:
             u_prev[::2] = self._rng.uniform(*problem.u_limits.T, u_prev[::2].shape)
+            low, width = problem.x_range[:, 0], np.ptp(problem.x_range, axis=1)
+            starts[::2] = low + width * self._rng.beta(0.5, 0.5, starts[::2].shape)
         return run_episodes(driver, starts, references, steps=self._steps, u_prev=u_prev).z

@@ -20,7 +20,7 @@ from vdp_control.learning.fitting import CHECKPOINTS, Fit, fit
 from vdp_control.learning.form import Form
 from vdp_control.learning.judge import Judge, Verdict
 from vdp_control.learning.labelled import Labelled
-from vdp_control.learning.labelling import Labeller, open_labeller, shared_mpc
+from vdp_control.learning.labelling import Labeller, open_labeller
 from vdp_control.learning.perceptron import Perceptron
 from vdp_control.learning.rest import find_rest
 from vdp_control.learning.settings import SMALL, Clock, DistillSettings
@@ -28,7 +28,6 @@ from vdp_control.learning.teacher import teacher_for
 from vdp_control.model.file import build_model
 from vdp_control.problem.loading import load_problem
 from vdp_control.problem.problem import Problem
-from vdp_control.scoring.scores import Yardstick
 
 SAMPLES_A_PARAMETER, FEWEST_SAMPLES, MOST_SAMPLES = 20, 3000, 50_000
 ROUNDS = 40
@@ -86,12 +85,11 @@ class _Distillation:
         self.candidates: list[_Candidate] = []
 
         bar.set_description("running the MPC")
-        self.yardstick = Yardstick(shared_mpc(problem))
-        self.judge = Judge(problem, settings, self.yardstick.steps, labeller, self.rng)
+        self.judge = Judge(problem, settings, labeller, self.rng)
         self.curriculum = Curriculum(problem, self.judge.episodes, labeller, self.rng)
         self.teacher = teacher_for(self.judge, self.curriculum.region, labeller)
         bar.set_description("finding the resting point")
-        rest = find_rest(self.teacher, labeller, 10 * self.yardstick.steps)
+        rest = find_rest(self.teacher, labeller, 10 * self.judge.yardstick.steps)
         self.data = self.curriculum.batch(self.teacher, None, FEWEST_SAMPLES)
         typical = self.data[self.data.weight == 1]
         self.form = Form.fitted(problem, typical.z, typical.u, rest, mpc=True)
@@ -170,7 +168,7 @@ class _Distillation:
                 if gaps.any()
             },
             "exact_rest": self.form.rest is not None,
-            "steady": vars(self.yardstick.steady(best.policy)),
+            "steady": vars(self.judge.yardstick.steady(best.policy)),
         }
         return self._policy(best.fit, training | best.verdict.summary())
 

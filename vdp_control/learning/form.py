@@ -44,8 +44,8 @@ class Form:
 
     def examples(self, z: Array, u: Array, weight: Array) -> Examples:
         """Scale the samples z (n, nz) and u (n, nu), with their `weight`, (n,)."""
-        s, s_rest, base = self._inputs(z)
-        least, most = self._bounds(z)
+        s, s_rest, base = self.inputs(z)
+        least, most = self.bounds(z)
         near = ON_LIMIT * np.ptp(self.problem.u_limits, axis=1)
         target = (u - base) / self.u_scale
         low = np.where(u <= least + near, -np.inf, target)
@@ -55,11 +55,11 @@ class Form:
 
     def commands(self, net: Perceptron, theta: Array, z: Array) -> Array:
         """Return the clipped commands, (n, nu), that the model file would give for `z`."""
-        layers, (s, s_rest, base) = net.layers(theta.astype(np.float32)), self._inputs(z)
+        layers, (s, s_rest, base) = net.layers(theta.astype(np.float32)), self.inputs(z)
         y = net.forward(layers, s)[1]
         if self.rest is not None:
             y -= net.forward(layers, s_rest)[1]
-        return np.asarray(np.clip(base + self.u_scale * y.T, *self._bounds(z)))
+        return np.asarray(np.clip(base + self.u_scale * y.T, *self.bounds(z)))
 
     def network(self, net: Perceptron, theta: Array) -> Network:
         layers = net.layers(theta)
@@ -76,7 +76,7 @@ class Form:
             rest=self.rest,
         )
 
-    def _inputs(self, z: Array) -> tuple[Array, Array, Array]:
+    def inputs(self, z: Array) -> tuple[Array, Array, Array]:
         """Return the perceptron's inputs at z and at rest, and what its output is added to."""
         if self.rest is None:
             return self._scaled(z), np.empty((0, len(z))), self.u_offset
@@ -88,7 +88,7 @@ class Form:
         s[:-1] = ((z - self.z_offset) / self.z_scale)[:, self.read].T
         return s
 
-    def _bounds(self, z: Array) -> tuple[Array, Array]:
+    def bounds(self, z: Array) -> tuple[Array, Array]:
         """Return the least and the largest command that the rates and limits allow at each z."""
         u_prev, change = self.problem.split(z)[2], self.problem.u_max_change
         limits = self.problem.u_limits.T

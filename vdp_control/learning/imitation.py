@@ -43,13 +43,14 @@ def train_by_paper(samples: Samples, *, seed: int = 0, progress: bool = False) -
 
     problem = samples.problem
     result = paper.train_paper(samples.z, samples.u, problem.u_limits, seed=seed, progress=progress)
-    z, u = (array[paper.split(len(array))[0]] for array in (samples.z, samples.u))
+    z = samples.z[paper.split(len(samples.z))[0]]
     training = {
         "recipe": "paper",
         "hidden": [paper.WIDTH],
         "activation": "relu",
         "seed": seed,
-        "samples": len(u),
+        "samples": len(z),
+        "train_mse": result.train_mse,
         "test_rmse": result.test_rmse,
         "test_r2": result.test_r2,
         "curve": result.curve,
@@ -124,9 +125,9 @@ def _split(samples: Samples, steps: int, rng: np.random.Generator) -> tuple[Labe
 
 def _recorded_from_mpc(samples: Samples, data: Labelled, labeller: Labeller) -> bool:
     checked = data[:: -(-len(data) // 250)]
-    u, ok = labeller.commands(samples.problem, checked.z)
+    u, _ = labeller.commands(samples.problem, checked.z[:, None])
     near = abs(u - checked.u) < AGREEMENT * np.ptp(samples.problem.u_limits, axis=1)
-    return bool(np.mean(ok & near.all(axis=1)) > 0.9)
+    return bool(np.mean(near.all(axis=1)) > 0.9)
 
 
 def _relabelled(problem: Problem, rows: Labelled, labeller: Labeller) -> Labelled:

@@ -14,11 +14,11 @@ from vdp_control.control.policy import Policy
 from vdp_control.errors import RunError
 from vdp_control.learning import sampling
 from vdp_control.learning.form import nominal_box
-from vdp_control.learning.labelling import Labeller, finished
+from vdp_control.learning.labelling import Labeller, finished, shared_mpc
 from vdp_control.learning.settings import AIM, DistillSettings
 from vdp_control.problem.problem import Problem
 from vdp_control.scoring.commands import CommandErrors
-from vdp_control.scoring.scores import VIOLATION, ClosedLoop
+from vdp_control.scoring.scores import VIOLATION, ClosedLoop, Yardstick
 
 STEPS_IN_ALL = 60_000
 TRIAL_STEPS, SUSPECTS = 900_000, 16
@@ -28,6 +28,8 @@ RANGE_FACTOR = 3
 """Over the whole range, the aim for the command RMSE is this many times that on trajectories."""
 FALLBACKS = 0.05
 """The share of steps at which the guard may take over."""
+RESTING = 0.02
+"""Of the widest range of a weighted state: how far from the MPC's resting point the loop may end."""
 SAFETY = 0.8
 """Training goes on until each figure is within this share of its limit: fresh episodes differ."""
 
@@ -90,12 +92,12 @@ class Judge:
         self,
         problem: Problem,
         settings: DistillSettings,
-        steps: int,
         labeller: Labeller,
         rng: np.random.Generator,
     ) -> None:
         self.problem, self.settings = problem, settings
-        self._steps, self._labeller = steps, labeller
+        self.yardstick, self._labeller = Yardstick(shared_mpc(problem)), labeller
+        steps = self._steps = self.yardstick.steps
         self._draw = draw_episodes(problem, STEPS_IN_ALL // steps, steps, rng)
         self._trials = draw_episodes(problem, TRIAL_STEPS // steps, steps, rng)
         self.episodes = self.run_mpc(problem)
@@ -135,9 +137,17 @@ class Judge:
             ),
         ]
         worst = self._draw[0][extra.argmax()]
-        if not any(check.missed for check in checks) and len(lost := self._runaways(policy)):
-            checks.append(Check("the count of further episodes that run away", len(lost), 0.5))
-            worst = lost[0]
+        if not any(check.missed for check in checks):
+            lost = self._runaways(policy)
+            worst = lost[0] if len(lost) else worst
+            steady = self.yardstick.steady(policy)
+            weighted = (problem.w_track > 0) | (problem.w_terminal > 0)
+            widest = np.ptp(problem.x_range[weighted], axis=1).max(initial=0) or 1.0
+            distance = steady.distance_from_mpc or 0.0
+            checks += [
+                Check("the count of further episodes that run away", len(lost), 0.5),
+                Check("the distance from the MPC's resting point", distance, RESTING * widest),
+            ]
 
         start = ", ".join(
             f"{name} = {x:.3g}" for name, x in zip(problem.states, worst, strict=True)

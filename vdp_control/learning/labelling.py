@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from vdp_control.arrays import Array
+from vdp_control.control.controller import Status
 from vdp_control.control.episodes import Episodes, run_episodes
 from vdp_control.control.mpc import MPC, describe_solve, mpc_kernel
 from vdp_control.errors import InputError, RunError
@@ -25,10 +26,8 @@ from vdp_control.learning.labelled import Labelled
 from vdp_control.native.program import Program
 from vdp_control.problem.problem import Problem
 
-ROWS = 250
-"""Cold solves in a part."""
-STEPS = 2000
-"""Closed-loop steps in a part, which holds two episodes at the least."""
+STEPS, PATHS = 2000, 250
+"""The most solves, and the most paths, in a part. It holds two episodes at the least."""
 STORE_BYTES = 2**30
 """Beyond this, the parts that have gone unused for longest are deleted."""
 CONNECT_SECONDS = 10
@@ -48,25 +47,27 @@ class Labeller:
         self._release = version("vdp_control")
         self.solved = self.reused = 0
 
-    def commands(self, problem: Problem, z: Array) -> tuple[Array, Array]:
-        """Return what `MPC.solve_batch` does for `z`, (n, nz)."""
-        u, ok = self._map(_solve, problem, [z], ROWS, 1)
-        return u, ok
+    def commands(self, problem: Problem, paths: Array) -> tuple[Array, Array]:
+        """Return the command (n, nu) and the MPC's code (n,) at the end of paths (n, length, nz).
 
-    def label(self, problem: Problem, paths: Array, weight: float = 1.0) -> Labelled:
-        """Label the end of each path, (n, length, nz), with the MPC warm started along it.
-
-        Where the optimisation has several local minima, that finds the one which the closed loop
-        follows. A failed solve is never a label.
+        The MPC starts cold and is warm started along each path. Where the optimisation has several
+        local minima, that finds the one which the closed loop follows.
         """
-        n, length, _ = paths.shape
-        if length == 1:
-            u, ok = self.commands(problem, paths[:, 0])
-        else:
-            u, ok = self._map(_follow, problem, [paths], STEPS // length, length)
+        length = paths.shape[1]
+        u, codes = self._map(_follow, problem, [paths], min(STEPS // length, PATHS), length)
+        return u, codes
+
+    def label(
+        self, problem: Problem, paths: Array, weight: float = 1.0, *, feasible: bool = False
+    ) -> Labelled:
+        """Label the end of each path, but for failed solves and, if `feasible`, broken limits."""
+        u, codes = self.commands(problem, paths)
+        ok = finished(problem, codes)
         if not ok.any():
-            raise RunError(f"the MPC of {problem.name!r} solved none of {n} points")
-        return Labelled(paths[:, -1], u, np.full(n, weight), np.arange(n))[ok]
+            raise RunError(f"the MPC of {problem.name!r} solved none of {len(u)} points")
+        if feasible:
+            ok &= ~infeasible(problem, codes)
+        return Labelled(paths[:, -1], u, np.full(len(u), weight), np.arange(len(u)))[ok]
 
     def episodes(self, problem: Problem, starts: Array, references: Array, steps: int) -> Episodes:
         """Return what `run_episodes` does for the MPC."""
@@ -140,24 +141,29 @@ def open_labeller(scheduler: str | None = None) -> Iterator[Labeller]:
 
 @lru_cache(maxsize=4)
 def shared_mpc(problem: Problem) -> MPC:
-    """Return this process's MPC for batches and episodes, which run on copies of it."""
+    """Return this process's MPC for episodes, which run on copies of it."""
     return MPC(problem)
 
 
 def finished(problem: Problem, codes: Array) -> Array:
     """Tell which of the MPC's step codes belong to commands that are fit to be labels."""
-    good = [c for c in np.unique(codes[codes >= 0]) if describe_solve(problem, int(c)).ok]
-    return np.isin(codes, good)
+    return _having(problem, codes, lambda status: status.ok)
 
 
-def _solve(problem: Problem, z: Array) -> tuple[Array, ...]:
-    return shared_mpc(problem).solve_batch(z)
+def infeasible(problem: Problem, codes: Array) -> Array:
+    """Tell at which of them the state limits could not be met."""
+    return _having(problem, codes, lambda status: bool(status.limits))
+
+
+def _having(problem: Problem, codes: Array, wanted: Callable[[Status], bool]) -> Array:
+    seen = np.unique(codes[codes >= 0]).tolist()
+    return np.isin(codes, [code for code in seen if wanted(describe_solve(problem, code))])
 
 
 def _follow(problem: Problem, paths: Array) -> tuple[Array, ...]:
     u, codes = np.empty((len(paths), problem.nu)), np.empty(len(paths), np.int64)
     _follower(problem, paths.shape[1]).map_rows(paths, u, codes)
-    return u, finished(problem, codes)
+    return u, codes
 
 
 @lru_cache(maxsize=4)

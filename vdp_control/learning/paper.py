@@ -28,6 +28,8 @@ class PaperFit:
     """RMSE on the "train" and "validation" parts after each listed "epoch"."""
     predicted: Array
     """The network's commands on the test part, (test rows, nu)."""
+    train_mse: float
+    """Of the commands scaled to [-1, 1], unlike the other scores."""
     test_rmse: float
     test_r2: float
 
@@ -107,4 +109,5 @@ def train_paper(
     )
     variance = float(u[test].var(axis=0).mean())
     r2 = 1 - rmse(test) ** 2 / variance if variance else np.nan
-    return PaperFit(network, curve, predict(test), rmse(test), r2)
+    train_mse = float(np.mean(((predict(train) - u[train]) / u_scale) ** 2))
+    return PaperFit(network, curve, predict(test), train_mse, rmse(test), r2)

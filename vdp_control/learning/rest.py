@@ -8,7 +8,7 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError
 from vdp_control.learning.equilibria import equilibria
-from vdp_control.learning.labelling import Labeller
+from vdp_control.learning.labelling import Labeller, finished
 from vdp_control.problem.expressions import evaluate
 from vdp_control.problem.problem import Problem
 
@@ -78,8 +78,9 @@ def _holds(problem: Problem, rest: Rest, references: Array, labeller: Labeller) 
     drift = (problem.advance(x, u_rest) - x) / np.ptp(problem.x_range, axis=1)
     if not abs(drift).max() < EXACT:
         return False
-    u, ok = labeller.commands(problem, z[interior])
-    return bool(ok.all() and (abs(u - u_rest) < EXACT * np.ptp(problem.u_limits, axis=1)).all())
+    u, codes = labeller.commands(problem, z[interior, None])
+    agrees = abs(u - u_rest) < EXACT * np.ptp(problem.u_limits, axis=1)
+    return bool(finished(problem, codes).all() and agrees.all())
 
 
 def _interior(problem: Problem, z: Array) -> Array:

@@ -43,7 +43,7 @@ def _tightened(problem: Problem, inward: Array) -> Problem:
 
 def _shift(teacher: Problem, episodes: Episodes, labeller: Labeller) -> float:
     """Return the RMS change of the commands along the episodes, over half of their spans."""
-    z, u = (array[~episodes.diverged][:, ::7] for array in (episodes.z, episodes.u))
-    moved, ok = labeller.commands(teacher, z.reshape(-1, teacher.nz))
-    change = 2 * (moved - u.reshape(moved.shape))[ok] / np.ptp(teacher.u_limits, axis=1)
+    z, u = (np.vstack(array[~episodes.diverged, ::7]) for array in (episodes.z, episodes.u))
+    moved = labeller.label(teacher, z[:, None])
+    change = 2 * (moved.u - u[moved.episode]) / np.ptp(teacher.u_limits, axis=1)
     return float(np.sqrt(np.mean(change**2)))
