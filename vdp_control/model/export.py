@@ -17,7 +17,7 @@ from vdp_control.native.values import FLOAT, Value
 
 TOLERANCE = 1e-5
 """The share of each input's span by which the C may differ from onnxruntime."""
-VECTORS = 256
+VECTORS = 1000
 
 _HEADER = """\
 /* The network of the problem "{name}", written by `vdp export`.

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vdp_control.arrays import Array
+from vdp_control.problem.expressions import FUNCTIONS
 
 ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "add": np.add,
@@ -17,24 +18,9 @@ ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "mul": np.multiply,
     "div": np.divide,
     "pow": np.power,
-    "min": np.minimum,
-    "max": np.maximum,
-    "relu": lambda a: np.maximum(a, 0),
-    "tanh": np.tanh,
     "neg": np.negative,
-    "abs": np.abs,
-    "sign": np.sign,
-    "sqrt": np.sqrt,
-    "exp": np.exp,
-    "log": np.log,
-    "sin": np.sin,
-    "cos": np.cos,
-    "tan": np.tan,
-    "asin": np.arcsin,
-    "acos": np.arccos,
-    "atan": np.arctan,
-    "sinh": np.sinh,
-    "cosh": np.cosh,
+    "relu": lambda a: np.maximum(a, 0),
+    **{name: f for name, f in FUNCTIONS.items() if name != "atan2"},  # ONNX has no atan2
 }
 """The meaning of each elementwise operation. Its ONNX name is the same word, capitalised."""
 
