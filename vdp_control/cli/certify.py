@@ -71,6 +71,8 @@ def command(
         raise InputError("--require-proof and --no-proof contradict each other")
     if output and not store:
         raise InputError("--save-as and --no-store contradict each other")
+    if output and output.suffix.lower() != ".onnx":
+        raise InputError(f"--save-as needs a name that ends in .onnx, not {output}")
     if report:
         from vdp_control.report.certificate import certificate_section
         from vdp_control.report.page import write_page

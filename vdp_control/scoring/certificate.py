@@ -18,6 +18,7 @@ class Failure(BaseModel):
     u_prev: dict[str, float]
     parameters: dict[str, float] = {}
     duration: float
+    """Seconds. A run records the state before each command, so this has one step to spare."""
 
     def replay(self, model: str) -> str:
         """Return the shell command that repeats the run."""

@@ -18,7 +18,7 @@ from vdp_control.scoring.proof.tape import OutOfScope
 from vdp_control.scoring.statistical import by_name
 
 SURVEYED = 500
-"""Random starts simulated before the proof, and at most as many of its failures after it."""
+"""Random starts simulated before the proof. Twice as many are tried near its failures."""
 REFERENCE_STEPS = 64
 
 ASSUMPTIONS = [
@@ -75,13 +75,20 @@ def prove(
                 result.reason = _obstacle(slices, late=time.monotonic() > deadline)
             suspects = [z for part in slices for z in part.suspects]
             if suspects and not result.counterexample:
-                starts = np.clip(rng.permutation(suspects)[:SURVEYED], low, high)
+                starts = _around(rng.choice(suspects, 2 * SURVEYED), claim.region, rng)
                 result.counterexample = survey(policy, claim, starts).counterexample
     except OutOfScope as error:
         result.reason = str(error)
     if result.counterexample:
         result.verdict, result.reason = "refuted", result.counterexample.reason
     return result
+
+
+def _around(z: Array, region: Array, rng: np.random.Generator) -> Array:
+    """Scatter points by distances of every scale: a proof fails at a fault's edge, not within."""
+    low, high = region.T
+    scales = 10 ** rng.uniform(-8, -1, (len(z), 1)) * (high - low)
+    return np.asarray(np.clip(z + scales * rng.standard_normal(z.shape), low, high))
 
 
 def _obstacle(slices: list[Slice], *, late: bool) -> str:

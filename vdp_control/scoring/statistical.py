@@ -85,7 +85,7 @@ def sample_episodes(
                     reference=by_name(problem.reference_names, references[e, 0]),
                     u_prev=by_name(problem.input_names, problem.u_start),
                     parameters={name: values[e] for name, values in parameters.items()},
-                    duration=steps * problem.step,
+                    duration=(steps + 1) * problem.step,
                 )
             bar.update(n)
 

@@ -13,8 +13,8 @@ from vdp_control.scoring.proof.claim import Claim
 from vdp_control.scoring.proof.loop import LoopEnclosure
 
 MAX_DEPTH = 48
-SPREAD = 1.0
-"""A box is halved once its enclosure's radius exceeds this many cell widths."""
+SPREAD = 2.0
+"""A box is halved once the part of its enclosure that is not linear spans this many cells."""
 
 
 class Goal(IntEnum):
@@ -64,7 +64,7 @@ class Search:
     def prove(self, box: Array, goal: int, budget: int) -> bool:
         """Prove box (nz, 2), or give up after `budget` steps or at a part that is too small.
 
-        Unless it is a cell, it is given as distances from the resting point, but for its references.
+        Unless it is a cell, it is measured from the resting point, its references excepted.
         """
         stack = np.zeros((MAX_DEPTH + 1, self.nz, 2))
         depth = np.zeros(MAX_DEPTH + 1, np.int64)
@@ -119,14 +119,17 @@ class Search:
         return False
 
     def _observe(self, k: int) -> float:
-        """Note the enclosure, and which side of the box feeds it. Return its radius in cells."""
+        """Note the enclosure, and which side of the box feeds it. Return its spread."""
         forms, spread = self.loop.forms, 0.0
         for i in range(self.nz):
             self.trail[k, i, 0] = forms.c[i] - forms.radius[i]
             self.trail[k, i, 1] = forms.c[i] + forms.radius[i]
-            spread = max(spread, forms.radius[i] / self.cell[i] if i < self.loop.nx else 0.0)
+            blur = forms.radius[i]
             for j in range(self.nz):
                 self.influence[j] = max(self.influence[j], abs(forms.a[i, 0, j]) / self.cell[i])
+                blur -= abs(forms.a[i, 0, j])
+            if i < self.loop.nx:
+                spread = max(spread, blur / self.cell[i])
         return spread
 
     def _in_band(self) -> bool:

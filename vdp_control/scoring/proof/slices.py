@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise, product
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from tqdm import tqdm
 
 from vdp_control.arrays import Array
@@ -146,20 +147,24 @@ class Prover:
         """Prove the cells, nearest the core first, so that later ones land in earlier ones."""
         edges = list(self.edges)
         edges[self.r] = list(result.references)
-        boxes = _boxes(edges)
-        way = np.hstack([self._way(z) for z in batches(boxes.mean(axis=2), self.steps)])
+        boxes, corners = _boxes(edges), np.array(list(product(*edges)))
+        way = np.hstack([self._way(z) for z in batches(corners, self.steps)])
+        result.suspects += list(corners[np.isinf(way)])
+        by_cell = sliding_window_view(way.reshape(self.search.counts + 1), (2,) * len(edges))
+        way = by_cell.reshape(len(boxes), -1).max(axis=1)  # a cell is as far as its worst corner
+
         proved, failed = program.view(self.search.proved), program.view(self.search.failed)
-        suspects, waiting = boxes.mean(axis=2), np.argsort(way)[: np.isfinite(way).sum()]
-        budget = BUDGET
+        waiting, budget = np.argsort(way)[: np.isfinite(way).sum()], BUDGET
         while len(waiting):
             for i in waiting:
-                if time.monotonic() < self.deadline:
-                    proved[i] = program(boxes[i], Goal.CELL, budget)
-                    budget = budget if proved[i] else max(budget // 2, LEAST_BUDGET)
-                    suspects[i] = failed.mean(axis=1)
+                if time.monotonic() > self.deadline:
+                    break
+                proved[i] = program(boxes[i], Goal.CELL, budget)
+                if not proved[i]:
+                    result.suspects.append(failed.mean(axis=1))
+                    budget = max(budget // 2, LEAST_BUDGET)
             waiting = waiting[~proved[waiting]] if proved[waiting].any() else waiting[:0]
         result.proved = proved.reshape(self.search.counts).copy()
-        result.suspects += list(suspects[~proved])
 
     def _way(self, z: Array) -> Array:
         """Sum the distance from rest along the run from each z. Infinite if the run fails."""

@@ -82,5 +82,5 @@ def _failure(problem: Problem, z: Array, runs: Episodes, e: int, miss: float) ->
         start=by_name(problem.state_names, start),
         reference=by_name(problem.reference_names, reference),
         u_prev=by_name(problem.input_names, u_prev),
-        duration=steps * problem.step,
+        duration=(steps + 1) * problem.step,
     )
