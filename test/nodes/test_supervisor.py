@@ -72,6 +72,7 @@ def test_ctrl_c_ends_a_real_time_run_cleanly_and_closes_the_bag(robot, tmp_path)
     os.killpg(run.pid, signal.SIGINT)
     result = json.loads(run.communicate(timeout=60)[0])
     assert (run.returncode, result["interrupted"]) == (0, True)
+    assert result["steps"] >= 2
     assert result["timing"]["jitter"]["max_us"] > 0
     assert "Traceback" not in run.errors()
     assert len(nodes) == 5

@@ -54,6 +54,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
         self._newest: dict[str, tuple[int, Sequence[float]]] = {}
         self._statuses: Counter[Status] = Counter()
         self._status, self._answered = Status(Outcome.NONE), 0
+        self._ready = not wiring.references  # a simulated plant waits for this
         self._reported: object = None
         self._report_due, self._fault = 0.0, ""
 
@@ -84,7 +85,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
                 self._send(loop.on_state(values, stamp, now, topic))
             self._newest.clear()
         self._send(loop.check(now))
-        if self.simulated:
+        if self.simulated and self._ready:
             self._progress.report(self._answered)
             if self._answered == self._progress.end:
                 loop.disable()  # the plant's silence from here on is no fault
@@ -110,6 +111,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
         if message := reader.read(raw):
             stamp, values = message
             self._send(self._loop.on_reference(values, stamp, reader.port.slots))
+            self._ready = True
 
     def _send(self, answer: Answer | None, began: float | None = None) -> None:
         if answer is None:
