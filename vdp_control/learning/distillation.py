@@ -36,6 +36,8 @@ WORK = 2.5e10
 """Rounds times samples times parameters, after which a run with no time budget gives up."""
 WITHIN_REACH, HEADWAY = 2.0, 0.9
 """Another stage needs a strain below the first, and below the second times the stage before's."""
+TRIES = 3
+"""Stages that the largest network may go without headway."""
 
 _log = logging.getLogger(__name__)
 
@@ -64,6 +66,14 @@ def distill(
     if misses := policy.model.training["misses"]:
         _log.warning("%s", "\n  ".join(["The tolerance was not met:", *misses]))
     return policy
+
+
+def _promising(strains: list[float], *, largest: bool) -> bool:
+    """Say whether a network gets another stage, given how it has done in each so far."""
+    if largest:
+        return len(strains) <= TRIES or min(strains[-TRIES:]) < HEADWAY * min(strains[:-TRIES])
+    before = strains[-2] if len(strains) > 1 else math.inf
+    return not strains or strains[-1] < min(WITHIN_REACH, HEADWAY * before)
 
 
 @dataclass(frozen=True)
@@ -102,32 +112,28 @@ class _Distillation:
             stored = Perceptron((self.problem.nz, *net.sizes[1:]))
             if stored.p > SMALL and self.candidates:
                 self.aiming = False
-            if self._done():
-                break
-            before, strain = math.inf, self._strain(self._stage(net))
-            reach = math.inf if net is ladder[-1] else WITHIN_REACH
-            while not self._done() and strain <= min(reach, HEADWAY * before) < math.inf:
-                before, strain = strain, self._strain(self._stage(net))
+            strains: list[float] = []
+            while not self._done() and _promising(strains, largest=net is ladder[-1]):
+                strains.append(self._stage(net).verdict.strain(aims=self.aiming))
         return self._finish(self._best())
 
-    def _strain(self, candidate: _Candidate) -> float:
-        return candidate.verdict.strain(aims=self.aiming)
-
     def _best(self) -> _Candidate:
-        """Among those that meet what is required, the nearest to the aims. Else the least short."""
-        return min(self.candidates, key=lambda candidate: candidate.verdict.rank)
+        """The first stage saw nothing that a network visits, so it counts only while alone."""
+        return min(self.candidates[1:] or self.candidates, key=lambda stage: stage.verdict.rank)
 
     def _done(self) -> bool:
         if not self.candidates:
             return False
+        met = len(self.candidates) > 1 and self._best().verdict.strain(aims=self.aiming) <= 1
         spent = self.work_left <= 0 or len(self.curve) + ROUNDS > CHECKPOINTS
-        return self._strain(self._best()) <= 1 or spent or self.clock.expired()
+        return met or spent or self.clock.expired()
 
     def _stage(self, net: Perceptron) -> _Candidate:
         self.bar.set_description("labelling")
         driver = self._best().policy if self.candidates else None
         wanted = min(SAMPLES_A_PARAMETER * net.p, MOST_SAMPLES) - len(self.data)
-        batch = self.curriculum.batch(self.teacher, driver, max(wanted, len(self.data) // 8))
+        fresh = max(wanted, min(len(self.data), MOST_SAMPLES) // 8)
+        batch = self.curriculum.batch(self.teacher, driver, fresh)
         self.data = Labelled.joined([self.data, batch])
         held_out = self.curriculum.held_out(self.teacher, driver)
 

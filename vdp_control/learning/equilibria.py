@@ -25,7 +25,7 @@ def equilibria(problem: Problem) -> list[dict[str, str]]:
 
     None is checked here. A candidate may be a false root, or lie outside the expression language.
     """
-    command = [sys.executable, "-P", "-m", __name__]
+    command = [sys.executable, "-P", "-m", __name__, str(CPU_SECONDS)]
     run = subprocess.run(command, input=problem.to_yaml().encode(), capture_output=True)
     return [json.loads(line) for line in run.stdout.split(b"\n")[:-1]]
 
@@ -52,7 +52,7 @@ def _candidates(problem: Problem) -> Iterator[dict[str, str]]:
     functions = {name: getattr(sympy, capitals.get(name, name)) for name in FUNCTIONS}
     rates = problem.derivative(values[: problem.nx], values[problem.nx :], functions)
     for solution in _eliminate(list(map(sympy.sympify, rates)), list(unknowns), values):
-        texts = [str(value.subs(unknowns).evalf(17)) for value in solution]
+        texts = [str(value.subs(unknowns).evalf()) for value in solution]
         texts = [re.sub("Abs|Min|Max", lambda name: name[0].lower(), text) for text in texts]
         yield dict(zip(names, texts, strict=True))
 
@@ -78,7 +78,7 @@ def _eliminate(equations: list[Any], unknowns: list[Any], values: list[Any]) -> 
 
 
 if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS, CPU_SECONDS))
+    resource.setrlimit(resource.RLIMIT_CPU, (int(sys.argv[1]),) * 2)
     asked = parse_problem(sys.stdin.buffer.read().decode(), "the problem")
     for candidate in islice(_candidates(asked), MAX_BRANCHES):
         print(json.dumps(candidate), flush=True)

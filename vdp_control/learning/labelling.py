@@ -108,7 +108,7 @@ class Labeller:
 
         submit = self._client.submit
         paths = {submit(task, problem, *part, key=path.stem): path for path, part in parts.items()}
-        for future in as_completed(paths):
+        for future in as_completed(paths, loop=self._client.loop):
             try:
                 answer = future.result()
             except Exception as error:  # whatever a worker raised, or the scheduler's loss

@@ -102,7 +102,7 @@ def _polynomials(
     x, _, u = problem.split(z[interior])
     points, s = np.hstack([x, u]), s[interior]
     width = np.ptp(np.vstack([problem.x_range, problem.u_limits]), axis=1)
-    factors = [f"(({{{i}}} - {middle[i]:.17g}) / {half[i]:.17g})" for i in range(problem.nr)]
+    factors = [f"(({{{i}}} - {middle[i]:.12g}) / {half[i]:.12g})" for i in range(problem.nr)]
     terms: list[tuple[int, ...]] = []
     for degree in range(MAX_DEGREE + 1):
         terms += combinations_with_replacement(range(problem.nr), degree)
@@ -121,7 +121,7 @@ def _polynomials(
 
 def _written(coefficients: Array, terms: list[tuple[int, ...]], factors: list[str]) -> str:
     return " + ".join(
-        " * ".join([f"{coefficient:.17g}", *(factors[i] for i in term)])
+        " * ".join([f"{coefficient:.12g}", *(factors[i] for i in term)])
         for coefficient, term in zip(coefficients, terms, strict=True)
         if coefficient or not term
     )
