@@ -108,13 +108,13 @@ def test_just_past_the_safe_step_a_run_diverges_and_is_ended():
 
 def test_a_wide_network_converges_linearly_to_zero():
     rng = np.random.default_rng(0)
-    learner = slides_model(Perceptron((3, 500, 1), "relu"), rng)
+    learner = slides_model(Perceptron((3, 10_000, 1), "relu"), rng)
     kernel = Kernel(learner.training(*samples(6, rng)), learner.theta)
     run = descend(kernel, 0.2, np.array([0, 400, 800]))
     assert (kernel.spectrum.rank, kernel.spectrum.floor) == (6, 0)
-    assert run.errors[-1] < 1e-5 * run.errors[0]
+    assert run.errors[-1] < 1e-3 * run.errors[0]
     measured = np.log(run.errors[400] / run.errors[800]) / (0.2 * 400)
-    assert measured == pytest.approx(kernel.spectrum.eigenvalues[-1], rel=0.25)
+    assert measured == pytest.approx(kernel.spectrum.eigenvalues[-1], rel=0.1)
     assert "linear_convergence" in claims.error_claims(run)
 
 

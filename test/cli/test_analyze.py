@@ -3,6 +3,7 @@ import json
 import pytest
 
 from vdp_control.analysis import diagnosis
+from vdp_control.model.file import build_model, read_model, read_network
 from vdp_control.report import page
 
 
@@ -75,7 +76,10 @@ class TestWithoutDrawing:
 
 def test_a_model(vdp, tmp_path, monkeypatch):
     monkeypatch.setattr(diagnosis, "ROUNDS", 20)
-    done = vdp("analyze", "van_der_pol_paper.onnx", "--samples", 3000, "-o", "model.html")
+    paper = read_model("van_der_pol_paper")
+    training = {"train_mse": paper.training["curve"]["train"][-1] ** 2}
+    build_model(paper.problem, read_network(paper), paper.region, training).save("model.onnx")
+    done = vdp("analyze", "model.onnx", "--samples", 3000, "-o", "model.html")
     assert done.exit_code == 0
     assert "Verdict: more data." in done.stdout, "it was trained on one run, near the origin"
     assert (tmp_path / "model.html").read_text().count("<img") == 1

@@ -10,6 +10,7 @@ from vdp_control.arrays import Array
 from vdp_control.control.episodes import draw_episodes, run_episodes
 from vdp_control.control.mpc import MPC
 from vdp_control.errors import InputError, RunError
+from vdp_control.learning.form import nominal_box
 from vdp_control.learning.labelled import Labelled
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.samples import Samples
@@ -30,14 +31,14 @@ _AT_ONCE = 1000  # episodes
 class Data:
     """Samples to train on, samples to compute bounds from, and fresh ones to check those on.
 
-    Only if the episodes are `independent` is a population bound more than an estimate.
+    Only `simulated` episodes are independent, so only their population bounds are proved.
     """
 
     problem: Problem
     train: Labelled
     held_out: Labelled
     fresh: Labelled
-    independent: bool
+    simulated: bool
 
     def labels(self, part: Labelled) -> Array:
         """Return the commands of a part, scaled to [-1, 1]."""
@@ -53,7 +54,7 @@ class Data:
         n, mse, delta = len(losses), float(losses.mean()), bounds.DELTA / checkpoints
         missed = abs(errors[np.unique(episode, return_index=True)[1]]).max(axis=1) > MISS
         return {
-            "kind": "bound" if self.independent else "estimate",
+            "kind": "bound" if self.simulated else "estimate",
             "confidence": 1 - bounds.DELTA,
             "episodes": n,
             "mse": mse,
@@ -87,7 +88,7 @@ def simulated_data(problem: Problem, samples: int, *, seed: int, progress: bool 
         if not len(part):
             raise RunError(f"the MPC of {problem.name!r} failed in each of {n} {title}")
         parts.append(part)
-    return Data(problem, parts[0], parts[1], parts[2], independent=True)
+    return Data(problem, parts[0], parts[1], parts[2], simulated=True)
 
 
 def _episodes(mpc: MPC, first: int, n: int, each: int, rng: np.random.Generator) -> Labelled:
@@ -97,6 +98,14 @@ def _episodes(mpc: MPC, first: int, n: int, each: int, rng: np.random.Generator)
     steps = rng.random((len(kept), EPISODE)).argsort(axis=1)[:, :each].ravel()
     rows = np.repeat(kept, each)
     return Labelled(run.z[rows, steps], run.u[rows, steps], np.ones(len(rows)), first + rows)
+
+
+def scattered(problem: Problem, n: int, rng: np.random.Generator) -> Labelled:
+    """Return the MPC's commands at n points, uniform over the ranges, less any that it fails."""
+    low, high = nominal_box(problem).T
+    z = rng.uniform(low, high, (n, problem.nz))
+    u, solved = MPC(problem).solve_batch(z)
+    return Labelled(z, u, np.ones(n), np.arange(n))[solved]
 
 
 def recorded_data(recording: Samples, samples: int, *, seed: int) -> Data:
@@ -110,4 +119,4 @@ def recorded_data(recording: Samples, samples: int, *, seed: int) -> Data:
         rows[np.sort(rng.permutation(part)[:most])]
         for part, most in zip(parts, (samples, MOST_EPISODES, MOST_EPISODES), strict=True)
     )
-    return Data(recording.problem, train, held_out, fresh, independent=False)
+    return Data(recording.problem, train, held_out, fresh, simulated=False)

@@ -122,7 +122,7 @@ def study(
     reports = [data.held_out_bounds(held_out.errors(theta), len(planned)) for theta in run.thetas]
     bound = np.array([report["kl"] for report in reports])
     loss, zero_loss = np.array([*map(fresh.mse, run.thetas)]), float(np.mean(parts[2][1] ** 2))
-    kind: Kind = "bound" if data.independent else "estimate"
+    kind: Kind = "bound" if data.simulated else "estimate"
     population = {"held_out": Claim(kind, run.checkpoints, bound, loss, zero_loss)}
 
     scoring, n = learner.scoring(*parts[0]), len(np.unique(data.train.episode))
