@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from vdp_control.model.file import Model
 from vdp_control.problem.problem import Problem
 from vdp_control.report.page import Section, Table
-from vdp_control.report.style import BLUE, GREY, RED, panels
+from vdp_control.report.style import BLUE, RED, panels
 from vdp_control.scoring.certificate import Formal, Statistical, read_certificate
 
 
@@ -59,12 +59,12 @@ def _state_map(figure: Figure, ax: Axes, problem: Problem, formal: Formal) -> No
     shares = np.array(formal.share_by_state)
     edges = [np.linspace(*sides[i], n + 1) for i, n in enumerate(shares.shape)]
     colours = LinearSegmentedColormap.from_list("share", ["#f4f4f4", BLUE])
-    mesh = ax.pcolormesh(*edges, shares.T, cmap=colours, vmin=0, vmax=1, ec=GREY, lw=0.2)
+    mesh = ax.pcolormesh(*edges, shares.T, cmap=colours, vmin=0, vmax=1)
     figure.colorbar(mesh, label="share proved")
     ax.set(xlabel=names[0], title=f"Starts: {formal.verdict}")
     ax.set_ylabel(names[-1])
     ax.yaxis.set_visible(len(names) == 2)
     if formal.counterexample:
         point = [*(formal.counterexample.start[name] for name in names), 0.5][:2]
-        ax.plot(*point, "X", color=RED, ms=10, clip_on=False, label="counterexample")
-        ax.legend()
+        ax.plot(*point, "X", color=RED, ms=10, clip_on=False)
+        ax.set_title("Starts: refuted from the cross")

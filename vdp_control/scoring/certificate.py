@@ -61,6 +61,8 @@ class Formal(BaseModel):
     reason: str
     share: float = 0.0
     """Of the region's volume, the part for which the claim is proved."""
+    out_of_time: bool = False
+    """Whether the time limit ended the proof, so that the share could be larger."""
     region: dict[str, tuple[float, float]]
     band: dict[str, float]
     command_error: dict[str, float] = {}
@@ -128,7 +130,8 @@ def _formal(f: Formal, model: str) -> list[str]:
     ]
     if f.verdict != "proved":
         lines.append(f"Why: {f.reason}.")
-        lines.append(f"Share of that region proved: {min(int(1000 * f.share), 999) / 10:g}%.")
+        when = " when the time ran out" if f.out_of_time else ""
+        lines.append(f"Share of that region proved{when}: {min(int(1000 * f.share), 999) / 10:g}%.")
     if f.counterexample:
         lines.append(f"Replay: {f.counterexample.replay(model)}")
     if f.command_error:

@@ -14,7 +14,7 @@ from vdp_control.scoring.bounds import clopper_pearson
 from vdp_control.scoring.certificate import Failure, Statistical
 
 BATCH_STEPS = 2**19
-DISTANCES = np.append(10 ** np.arange(-4, 2.5, 0.5), np.inf)
+DISTANCES = np.array([1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, np.inf])
 """The edges, in bands, at which the end states' distances from the MPC's are counted."""
 
 

@@ -1,14 +1,16 @@
 from dataclasses import replace
 
 import numpy as np
+import onnx.parser
 import pytest
 
 from benchmarks.networks import OSCILLATOR_AT_REST, box, points, random_model, random_network
 from vdp_control import load_problem
 from vdp_control.control.policy import Policy
 from vdp_control.model.file import build_model
-from vdp_control.model.runtime import open_session
-from vdp_control.scoring.proof.rounding import command_bounds
+from vdp_control.model.graph import ELEMENTWISE
+from vdp_control.model.runtime import onnx_session, open_session
+from vdp_control.scoring.proof.rounding import FUNCTION_ERROR, command_bounds
 from vdp_control.scoring.proof.tape import OutOfScope
 
 PROBLEM = load_problem("van_der_pol")
@@ -52,3 +54,18 @@ def test_a_graph_with_a_pole_or_a_jump_in_the_box_has_no_bound(rest):
     model = random_model(PROBLEM, rest=OSCILLATOR_AT_REST | {"u": rest})
     with pytest.raises(OutOfScope, match=r"may not be finite|jumps"):
         command_bounds(model.graph, box(PROBLEM))
+
+
+@pytest.mark.parametrize(
+    "name", ["sqrt", "exp", "log", "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh"]
+)
+def test_onnxruntimes_functions_are_as_accurate_as_assumed(name):
+    header = '<ir_version: 7, opset_import: ["": 13]> f(float[n] x) => (float[n] y)'
+    text = f"{header} {{ y = {name.title()}(x) }}"
+    session = onnx_session(onnx.parser.parse_model(text).SerializeToString())
+    x = np.float32(np.outer([-1, 1], np.geomspace(1e-6, 1e4, 50_000)).ravel())
+    (y,) = session.run(None, {"x": x})
+    with np.errstate(all="ignore"):
+        exact, moved = (ELEMENTWISE[name](x.astype(float) * k) for k in (1, 1 - 1e-9))
+        allowed = FUNCTION_ERROR * (1 + abs(exact) + abs(exact - moved) / 1e-9)
+        assert (abs(y - exact) <= allowed)[abs(exact) < 1e36].all()
