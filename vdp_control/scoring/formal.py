@@ -20,8 +20,6 @@ from vdp_control.scoring.statistical import by_name
 SURVEYED = 500
 """Random starts simulated before the proof. Twice as many are tried near its failures."""
 REFERENCE_STEPS = 64
-REFUTED_TIME = 60.0
-"""Seconds spent at most on the share of a claim that is already refuted."""
 
 ASSUMPTIONS = [
     "The plant is the problem's RK4 model in exact arithmetic, with its constants in float64. The "
@@ -65,8 +63,6 @@ def prove(
         scattered = rng.uniform(low, high, (SURVEYED, problem.nz))
         seen = survey(policy, claim, np.vstack([scattered, *product(*claim.region)]))
         result.counterexample = seen.counterexample
-        if seen.counterexample:
-            deadline = min(deadline, time.monotonic() + REFUTED_TIME)
         if seen.settling >= 0:
             prover = Prover(policy, loop, claim, seen)
             slices = prover.run(deadline, progress=progress)

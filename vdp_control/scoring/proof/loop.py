@@ -45,6 +45,8 @@ class LoopEnclosure:
         self.max_steps = int(spare // (problem.nx + problem.nu))
         """After more steps than this, `forms` would run out of symbols."""
         self.z_rows, self.scratch = np.arange(self.nz), np.arange(self.nz, 2 * self.nz)
+        self.blame = np.zeros(self.nz)
+        """Out: what the functions have lost since `start`, shared among the sides of the box."""
         self.max_change = problem.u_max_change
         self.command_error = np.zeros(problem.nu)
         """In: how far the command may be from the graph's exact value."""
@@ -52,6 +54,7 @@ class LoopEnclosure:
     def start(self, box: Array, frame: Array, origin: Array) -> None:
         """Let z be origin + frame @ p, for every p in box (nz, 2)."""
         self.forms.load(self.nz, box)
+        self.blame[:] = 0.0
         for i in range(self.nz):
             self.forms.combine(i, self.scratch, frame[i], origin[i])
 
@@ -97,4 +100,8 @@ class LoopEnclosure:
                 return False
             if not forms.radius[row] < HUGE:  # the radius grows with the centre, and is NaN with it
                 return False
+            if self.kinds[row] != Kind.SUM:
+                x = self.operands[a]
+                for i in range(self.nz):
+                    self.blame[i] += forms.e[row] / forms.radius[x] * abs(forms.a[x, 0, i])
         return True

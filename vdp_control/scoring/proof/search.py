@@ -9,6 +9,7 @@ from enum import IntEnum
 import numpy as np
 
 from vdp_control.arrays import Array
+from vdp_control.scoring.proof.affine import TINY
 from vdp_control.scoring.proof.claim import Claim
 from vdp_control.scoring.proof.loop import LoopEnclosure
 
@@ -79,9 +80,7 @@ class Search:
             if depth[top] == MAX_DEPTH or self.work[0] >= budget:
                 self.failed[:] = stack[top]
                 return False
-            axis = 0
-            for i in range(self.nz):
-                axis = i if self.influence[i] > self.influence[axis] else axis
+            axis = self._side_to_halve()
             stack[top + 1] = stack[top]
             middle = (stack[top, axis, 0] + stack[top, axis, 1]) / 2
             stack[top, axis, 0], stack[top + 1, axis, 1] = middle, middle
@@ -89,6 +88,19 @@ class Search:
             depth[top + 1] = depth[top]
             top += 1
         return True
+
+    def _side_to_halve(self) -> int:
+        """Choose mostly by what the arithmetic lost, and partly by what widened the enclosure."""
+        lost, widened = TINY, TINY
+        for i in range(self.nz):
+            lost += self.loop.blame[i]
+            widened += self.influence[i]
+        axis, best = 0, 0.0
+        for i in range(self.nz):
+            score = 4 * self.loop.blame[i] / lost + self.influence[i] / widened
+            if score > best:
+                axis, best = i, score
+        return axis
 
     def _lands(self, box: Array, goal: int) -> bool:
         frame, inverse = np.zeros((self.nz, self.nz)), np.zeros((self.nz, self.nz))

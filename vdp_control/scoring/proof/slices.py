@@ -28,7 +28,7 @@ CORE_SIZES = (0.25, 0.05, 0.0)
 HALVINGS = 2
 """How often a slice is halved if no core is found for it."""
 BUDGET, LEAST_BUDGET = 150_000, 1_000
-"""Steps for one box. It halves with each cell that fails, as the cells behind it may fail too."""
+"""Steps for one box. It shrinks while cells fail, since those behind them often fail too."""
 
 
 @dataclass
@@ -162,7 +162,7 @@ class Prover:
                 proved[i] = program(boxes[i], Goal.CELL, budget)
                 if not proved[i]:
                     result.suspects.append(failed.mean(axis=1))
-                    budget = max(budget // 2, LEAST_BUDGET)
+                budget = min(2 * budget, BUDGET) if proved[i] else max(budget // 4, LEAST_BUDGET)
             waiting = waiting[~proved[waiting]] if proved[waiting].any() else waiting[:0]
         result.proved = proved.reshape(self.search.counts).copy()
 
