@@ -18,7 +18,7 @@ from vdp_control.control.policy import Policy
 from vdp_control.learning.curriculum import Curriculum
 from vdp_control.learning.fitting import CHECKPOINTS, Fit, fit
 from vdp_control.learning.form import Form
-from vdp_control.learning.judge import Judge, Verdict
+from vdp_control.learning.judge import FALLBACKS, Judge, Verdict
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.labelling import Labeller, open_labeller
 from vdp_control.learning.perceptron import Perceptron
@@ -32,12 +32,12 @@ from vdp_control.problem.problem import Problem
 SAMPLES_A_PARAMETER, FEWEST_SAMPLES, MOST_SAMPLES = 20, 3000, 50_000
 ROUNDS = 40
 """In a stage."""
-WORK = 2.5e10
+WORK = 2e10
 """Rounds times samples times parameters, after which a run with no time budget gives up."""
 WITHIN_REACH, HEADWAY = 2.0, 0.9
 """Another stage needs a strain below the first, and below the second times the stage before's."""
 TRIES = 3
-"""Stages that the largest network may go without headway."""
+"""Sizes in a row, or stages of the largest network, that may bring no headway."""
 
 _log = logging.getLogger(__name__)
 
@@ -65,15 +65,21 @@ def distill(
         bar.set_description(f"labels: {labeller.solved:,} solved, {labeller.reused:,} reused")
     if misses := policy.model.training["misses"]:
         _log.warning("%s", "\n  ".join(["The tolerance was not met:", *misses]))
+    if (refused := policy.model.training["closed_loop"]["estimated_fallbacks"]) > FALLBACKS:
+        _log.warning("The guard will refuse about %.0f%% of this network's steps", 100 * refused)
     return policy
 
 
 def _promising(strains: list[float], *, largest: bool) -> bool:
     """Say whether a network gets another stage, given how it has done in each so far."""
     if largest:
-        return len(strains) <= TRIES or min(strains[-TRIES:]) < HEADWAY * min(strains[:-TRIES])
+        return not _stuck(strains)
     before = strains[-2] if len(strains) > 1 else math.inf
     return not strains or strains[-1] < min(WITHIN_REACH, HEADWAY * before)
+
+
+def _stuck(strains: list[float]) -> bool:
+    return len(strains) > TRIES and min(strains[-TRIES:]) > HEADWAY * min(strains[:-TRIES])
 
 
 @dataclass(frozen=True)
@@ -108,6 +114,7 @@ class _Distillation:
 
     def run(self) -> Policy:
         ladder = self.settings.ladder(len(self.form.read), self.problem.nu)
+        least: list[float] = []
         for net in ladder:
             stored = Perceptron((self.problem.nz, *net.sizes[1:]))
             if stored.p > SMALL and self.candidates:
@@ -115,6 +122,9 @@ class _Distillation:
             strains: list[float] = []
             while not self._done() and _promising(strains, largest=net is ladder[-1]):
                 strains.append(self._stage(net).verdict.strain(aims=self.aiming))
+            least.append(min(strains, default=math.inf))
+            if self._done() or (not self.aiming and _stuck(least)):
+                break
         return self._finish(self._best())
 
     def _best(self) -> _Candidate:

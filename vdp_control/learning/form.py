@@ -28,6 +28,7 @@ class Form:
     u_offset: Array
     u_scale: Array
     rest: Rest | None
+    keeps_limits: bool = False
 
     @classmethod
     def fitted(cls, problem: Problem, z: Array, u: Array, rest: Rest | None, mpc: bool) -> "Form":
@@ -38,9 +39,9 @@ class Form:
         least = LEAST_SCALE * np.ptp(nominal_box(problem), axis=1)
         z_scale = np.maximum(z.std(axis=0), least)
         u_scale = np.maximum(u.std(axis=0), least[-problem.nu :])
-        return cls(
-            problem, np.flatnonzero(read), z.mean(axis=0), z_scale, u.mean(axis=0), u_scale, rest
-        )
+        scaling = z.mean(axis=0), z_scale, u.mean(axis=0), u_scale
+        limited = mpc and bool(np.isfinite(problem.x_limits).any())
+        return cls(problem, np.flatnonzero(read), *scaling, rest, limited)
 
     def examples(self, z: Array, u: Array, weight: Array) -> Examples:
         """Scale the samples z (n, nz) and u (n, nu), with their `weight`, (n,)."""
@@ -50,7 +51,9 @@ class Form:
         target = (u - base) / self.u_scale
         low = np.where(u <= least + near, -np.inf, target)
         high = np.where(u >= most - near, np.inf, target)
-        arrays = s, s_rest, low.T, high.T, weight
+        arrays = [s, s_rest, low.T, high.T, weight]
+        if self.keeps_limits:
+            arrays += self._nearest_limits(z, u)
         return Examples(*(np.ascontiguousarray(array, np.float32) for array in arrays))
 
     def commands(self, net: Perceptron, theta: Array, z: Array) -> Array:
@@ -82,6 +85,21 @@ class Form:
             return self._scaled(z), np.empty((0, len(z))), self.u_offset
         z_rest = resting_points(self.problem, self.rest, self.problem.split(z)[1])
         return self._scaled(z), self._scaled(z_rest), self.problem.split(z_rest)[2]
+
+    def _nearest_limits(self, z: Array, u: Array) -> list[Array]:
+        """Return `normal` and `room`: the errors that use up half of the next state's clearance."""
+        problem, step = self.problem, 1e-4
+        x, (low, high) = problem.split(z)[0], problem.x_limits.T
+        after = problem.advance(x, u)
+        moved = [problem.advance(x, u + change) for change in step * np.diag(self.u_scale)]
+        outward = np.where(high - after < after - low, 1, -1)
+        slopes = np.nan_to_num((np.array(moved) - after) / step * outward, posinf=0, neginf=0).T
+        lengths = np.linalg.norm(slopes, axis=2) + 1e-30  # (nx, n)
+        room = np.fmax(np.minimum(high - after, after - low).T, 0) / 2 / lengths
+        count = min(problem.nu, np.isfinite(problem.x_limits).any(axis=1).sum())
+        nearest = np.argsort(room, axis=0)[:count], np.arange(len(z))
+        normal = (slopes / lengths[..., None])[nearest].swapaxes(1, 2)
+        return [normal, room[nearest].clip(max=1e6)]
 
     def _scaled(self, z: Array) -> Array:
         s = np.ones((len(self.read) + 1, len(z)), np.float32)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,14 @@ SAFETY = 0.8
 """Training goes on until each figure is within this share of its limit: fresh episodes differ."""
 
 
+class Need(Enum):
+    """How much a check matters."""
+
+    REQUIRED = "a miss fails the run"
+    WANTED = "training goes on for it"
+    AIM = "training goes on for it while the network is small"
+
+
 @dataclass(frozen=True)
 class Check:
     """One figure against its limit. `doubt` is added to the figure before training may stop."""
@@ -41,8 +50,8 @@ class Check:
     name: str
     value: float
     limit: float
+    need: Need = Need.REQUIRED
     doubt: float = 0.0
-    required: bool = True
 
     def __str__(self) -> str:
         return f"{self.name} is {self.value:.3g} (limit {self.limit:.3g})"
@@ -54,7 +63,7 @@ class Check:
 
     @property
     def missed(self) -> bool:
-        return self.required and self.value > self.limit
+        return self.need is Need.REQUIRED and self.value > self.limit
 
 
 @dataclass(frozen=True)
@@ -69,15 +78,14 @@ class Verdict:
         return "; ".join(map(str, self.checks))
 
     def strain(self, *, aims: bool) -> float:
-        """Return the worst among the required checks, or among the `aims` too."""
-        return max(check.strain for check in self.checks if check.required or aims)
+        """Return the worst among the checks, with or without the `aims`."""
+        return max(check.strain for check in self.checks if aims or check.need is not Need.AIM)
 
     @property
-    def rank(self) -> tuple[bool, float, float]:
+    def rank(self) -> tuple[float, ...]:
         """Sorts the better network first."""
-        missed = any(check.missed for check in self.checks)
-        aims = [check.strain for check in self.checks if not check.required]
-        return missed, max(self.strain(aims=False), 1), max(aims)
+        missed = max((check.strain for check in self.checks if check.missed), default=0)
+        return missed, max(self.strain(aims=False), 1), self.strain(aims=True)
 
     def summary(self) -> dict[str, Any]:
         """Return the scores, and the "misses": each failed check, then where the network fails."""
@@ -127,14 +135,17 @@ class Judge:
         gap = abs(extra.sum()) / total
         doubt = 0.0 if loop.diverged else 3 * extra.std() * math.sqrt(len(extra)) / total
         fallbacks = self._fallbacks(loop.network, policy.model.region)
-        tolerance, required = settings.tolerance or AIM, settings.tolerance is not None
+        tolerance = settings.tolerance or AIM
+        need = Need.REQUIRED if settings.tolerance else Need.AIM
         checks = [
-            Check("the closed-loop cost's gap to the MPC's", gap, settings.cost_tolerance, doubt),
-            Check("the share of steps that the guard would refuse", fallbacks, FALLBACKS),
-            Check("the command RMSE on trajectories", _rmse(along), tolerance, 0, required),
             Check(
-                "the command RMSE in the range", _rmse(across), RANGE_FACTOR * tolerance, 0, False
+                "the closed-loop cost's gap to the MPC's", gap, settings.cost_tolerance, doubt=doubt
             ),
+            Check("the command RMSE on trajectories", _rmse(along), tolerance, need),
+            Check(
+                "the command RMSE in the range", _rmse(across), RANGE_FACTOR * tolerance, Need.AIM
+            ),
+            Check("the share of steps that the guard refuses", fallbacks, FALLBACKS, Need.WANTED),
         ]
         worst = self._draw[0][extra.argmax()]
         if not any(check.missed for check in checks):

@@ -16,6 +16,9 @@ CHUNK = 4096
 HUBER = 0.03
 """An error beyond this counts linearly, so that a jump in the control law spoils little else."""
 
+CROSSING = 30.0
+"""How much more an error counts once it would carry a state toward its limit by more than `room`."""
+
 
 @dataclass(frozen=True)
 class Examples:
@@ -27,6 +30,8 @@ class Examples:
         low, high: the outputs that count as right, (outputs, n). They are equal, except that an
             output beyond a limit is right where the label is on that limit.
         weight: of each squared error, (n,).
+        normal, room: (limits, outputs, n) and (limits, n). An error e keeps the next state clear
+            of its nearest limits as long as normal·e <= room.
     """
 
     s: Array
@@ -34,12 +39,15 @@ class Examples:
     low: Array
     high: Array
     weight: Array
+    normal: Array | None = None
+    room: Array | None = None
 
     def __len__(self) -> int:
         return len(self.weight)
 
     def __getitem__(self, columns: Array | slice) -> "Examples":
-        return Examples(*(np.ascontiguousarray(a[..., columns]) for a in vars(self).values()))
+        arrays = (array for array in vars(self).values() if array is not None)
+        return Examples(*(np.ascontiguousarray(array[..., columns]) for array in arrays))
 
     def chunks(self, size: int) -> list["Examples"]:
         """Cut into an even number of nearly equal parts, of at most `size` samples."""
@@ -51,13 +59,33 @@ class Pass:
     """The network evaluated on some examples. `error` has shape (outputs, n)."""
 
     def __init__(self, net: Perceptron, layers: list[Array], examples: Examples) -> None:
-        self._layers = layers
+        self._layers, self._examples = layers, examples
         self.inputs, y = net.forward(layers, examples.s)
         self._at_rest = None
         if len(examples.s_rest):
             self._at_rest, y_rest = net.forward(layers, examples.s_rest)
             y -= y_rest
         self.error: Array = y - np.clip(y, examples.low, examples.high)
+
+    def residuals(self) -> tuple[Array, Array]:
+        """Return the errors, then the crossings: (rows, n), and the weight of each, 0 if idle."""
+        examples = self._examples
+        residuals = self.error
+        weights = (self.error != 0) | (examples.low == examples.high)
+        if examples.normal is not None:
+            crossing = np.maximum((examples.normal * self.error).sum(axis=1) - examples.room, 0)
+            residuals = np.vstack([residuals, crossing])
+            weights = np.vstack([weights, np.float32(CROSSING) * (crossing > 0)])
+        return residuals, weights * examples.weight
+
+    def by_output(self, d: Array) -> Array:
+        """Turn a derivative by the residuals, (rows, n), into that by the outputs."""
+        normal, outputs = self._examples.normal, len(self.error)
+        if normal is None:
+            return d
+        return np.asarray(
+            d[:outputs] + (normal * d[outputs:, None]).sum(axis=0) * (self.error != 0)
+        )
 
     def pull_back(self, derivative: Callable[..., Array], d: Array) -> Array:
         """Apply the perceptron's `gradient` or `jacobian` to the whole form, g(s) - g(s_rest)."""
@@ -81,9 +109,11 @@ class Loss:
 
         def part(examples: Examples) -> tuple[float, Array]:
             run = Pass(self.net, layers, examples)
-            slope = np.clip(run.error, -HUBER, HUBER)
-            d = slope * examples.weight
-            return float(np.vdot(d, run.error - slope / 2)), run.pull_back(self.net.gradient, d)
+            residuals, weights = run.residuals()
+            slope = np.clip(residuals, -HUBER, HUBER)
+            d = slope * weights
+            value = float(np.vdot(d, residuals - slope / 2))
+            return value, run.pull_back(self.net.gradient, run.by_output(d))
 
         values, gradients = zip(*self._pool.map(part, self._chunks), strict=True)
         return sum(values) / self._total, np.sum(gradients, axis=0, dtype=float) / self._total
@@ -122,8 +152,8 @@ class Loss:
         draws = []
         for examples in subset.chunks(CHUNK):
             run = Pass(self.net, layers, examples)
-            counts = (run.error != 0) | (examples.low == examples.high)
-            curvature = counts * examples.weight * HUBER / np.maximum(abs(run.error), HUBER)
-            signs = rng.choice([-1, 1], counts.shape)
-            draws.append((run, (signs * np.sqrt(curvature / total)).astype(np.float32)))
+            residuals, weights = run.residuals()
+            curvature = weights * HUBER / np.maximum(abs(residuals), HUBER) / total
+            d = rng.choice([-1, 1], residuals.shape) * np.sqrt(curvature)
+            draws.append((run, run.by_output(d.astype(np.float32))))
         return draws

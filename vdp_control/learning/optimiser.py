@@ -22,6 +22,7 @@ MEMORY = 0.7
 DAMPING, RIDGE = 0.05, 5e-4
 """Both times the current loss, so that they fade as the fit improves. The ridge keeps the weights
 moderate, which float32 and the formal certificate need."""
+LARGE, EXCESS = 2.5, 30.0
 LEAST_LOSS = 1e-12
 """Where float32 ends."""
 
@@ -43,24 +44,30 @@ def minimise(loss: Loss, theta: Array, rng: np.random.Generator) -> Iterator[tup
 def _descend(
     loss: Objective, ridge: float, solve: Preconditioner, theta: Array, f: float, g: Array
 ) -> tuple[Array, float, Array]:
-    """Take L-BFGS steps on the loss plus ridge·‖θ‖²/2. `f` and `g` leave the ridge out."""
+    """Take L-BFGS steps on the loss plus `ridge` times the size. `f` and `g` are the loss's."""
     pairs: list[tuple[Array, Array]] = []
     for _ in range(STEPS):
-        total_gradient = g + ridge * theta
-        step = -_inverse_hessian(pairs, solve, total_gradient)
+        size, pull = _size(theta)
+        step = -_inverse_hessian(pairs, solve, g + ridge * pull)
         for _ in range(10):
-            f_new, g_new = loss(theta + step)
-            slope, change = total_gradient @ step, f_new - f + ridge * step @ (theta + step / 2)
+            (f_new, g_new), (size_new, pull_new) = loss(theta + step), _size(theta + step)
+            slope, change = (g + ridge * pull) @ step, f_new - f + ridge * (size_new - size)
             if change < 1e-4 * slope:
                 break
             step *= min(0.5, max(0.1, -slope / (2 * (change - slope)))) if change > slope else 0.1
         else:
             break
-        y = g_new - g + ridge * step
+        y = g_new - g + ridge * (pull_new - pull)
         if step @ y > 0:
             pairs.append((step, y))
         theta, f, g = theta + step, f_new, g_new
     return theta, f, g
+
+
+def _size(theta: Array) -> tuple[float, Array]:
+    """Return ‖θ‖²/2, with the part of each weight beyond `LARGE` counted more, and its gradient."""
+    beyond = theta - np.clip(theta, -LARGE, LARGE)
+    return (theta @ theta + EXCESS * beyond @ beyond) / 2, theta + EXCESS * beyond
 
 
 def _inverse_hessian(pairs: list[tuple[Array, Array]], solve: Preconditioner, g: Array) -> Array:
