@@ -97,6 +97,7 @@ def test_a_model_replaced_meanwhile_is_not_overwritten(vdp, saved, monkeypatch):
         ("--parameter-error 15", "0.1 for ±10%"),
         ("--region level=1:0", "LOW:HIGH"),
         ("--region level=1", "LOW:HIGH"),
+        ("--region level=0:1e6", "within 10 widths"),
         ("--require-proof --no-proof", "contradict"),
         ("--report model.onnx", ".html"),
         ("--save-as notes.txt", ".onnx"),

@@ -23,6 +23,8 @@ PROOF_BAND, EPISODE_BAND = 0.005, 0.02
 """The default bands, as shares of the width of each state's range."""
 REFERENCE_SHARE = 0.9
 """The default references are this middle part of their range: its ends often saturate an input."""
+FARTHEST = 10
+"""How far out a region may lie, in range widths. Much further, a run counts as diverged."""
 MAX_STEPS, MAX_EPISODE_STEPS = 10**11, 10**5
 
 Probability = Annotated[float, Field(ge=1e-12, lt=1)]
@@ -109,12 +111,15 @@ def _region(problem: Problem, text: str) -> Array:
     region = np.vstack([problem.x_range, references, problem.u_limits])
     names = problem.z_names[: -problem.nu]
     for name, side in assigned(text, names, "region", _interval).items():
-        region[names.index(name)] = side
+        default = region[names.index(name)]
+        if abs(side - default.mean()).max() > FARTHEST * np.ptp(default):
+            raise InputError(f"region: {name} must stay within {FARTHEST} widths of its range")
+        default[:] = side
     return region
 
 
 def _interval(text: str) -> list[float]:
     ends = [finite(end) for end in text.split(":")] if text.count(":") == 1 else []
-    if not (ends and -1e30 < ends[0] < ends[1] < 1e30):
+    if not (ends and ends[0] < ends[1]):
         raise InputError(f"expected LOW:HIGH with LOW below HIGH, as in x1=-1:1, not {text!r:.60}")
     return ends
