@@ -25,13 +25,22 @@ def cache_folder(name: str) -> Path:
     return folder
 
 
-def write_atomically(path: str | os.PathLike[str], content: bytes | str) -> None:
-    """Write a file and its folders, so that an interruption leaves the earlier file whole."""
+def check_writable(path: str | os.PathLike[str]) -> Path:
+    """Return the file that `path` leads to, or say why it cannot be written."""
     target = Path(path).resolve()
+    folder = next((parent for parent in target.parents if parent.exists()), target)
     if target.exists() and not target.is_file():
         raise InputError(f"cannot write {path}: it exists and is not a regular file")
     if target.suffix in {".mcap", ".db3"} and target.exists():
         raise InputError(f"cannot write {path}: it is a bag, and bags are never overwritten")
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"cannot write {path}: {folder} is not a writable folder")
+    return target
+
+
+def write_atomically(path: str | os.PathLike[str], content: bytes | str) -> None:
+    """Write a file and its folders, so that an interruption leaves the earlier file whole."""
+    target = check_writable(path)
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)

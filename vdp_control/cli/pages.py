@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from vdp_control.files import check_writable
+
 if TYPE_CHECKING:
     from vdp_control.report.page import Section
 
@@ -17,6 +19,8 @@ def report_option(default: str | None) -> Callable[[Any], Any]:
     def check(ctx: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
         if path and path.suffix.lower() not in {".html", ".htm"}:
             raise click.BadParameter(f"give a name that ends in .html, not {path}")
+        if path:
+            check_writable(path)
         return path
 
     kind = click.Path(dir_okay=False, path_type=Path)

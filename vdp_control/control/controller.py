@@ -167,3 +167,17 @@ def check_inputs(problem: Problem, x: ArrayLike, ref: ArrayLike, u_prev: ArrayLi
             raise InputError(f"{expected}, but is {vector.tolist()}")
         vectors.append(vector)
     return vectors
+
+
+def check_rows(problem: Problem, z: ArrayLike) -> Array:
+    """Return a batch of z = (x, ref, u_prev) as an (n, nz) array, or say what is wrong."""
+    expected = f"z must be rows of finite ({', '.join(problem.z_names)})"
+    try:
+        rows = np.ascontiguousarray(z, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{expected}: {error}") from error
+    if rows.shape[1:] != (problem.nz,):
+        raise InputError(f"{expected}; its shape is {rows.shape}")
+    if not np.isfinite(rows).all():
+        raise InputError(f"{expected}; row {np.isfinite(rows).all(axis=1).argmin()} is not")
+    return rows

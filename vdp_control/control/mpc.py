@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vdp_control.arrays import Array
-from vdp_control.control.controller import KernelController, Outcome, Status
+from vdp_control.control.controller import KernelController, Outcome, Status, check_rows
 from vdp_control.control.solver import sqp
 from vdp_control.errors import InputError
 from vdp_control.native.program import Program
@@ -60,12 +60,7 @@ class MPC(KernelController):
             The commands, shape (n, nu), and for each whether its status is `ok`, shape (n,).
             A row's result depends on no other row.
         """
-        z = np.ascontiguousarray(z, np.float64)
-        if z.ndim != 2 or z.shape[1] != self.problem.nz:
-            names = ", ".join(self.problem.z_names)
-            raise InputError(f"z must have the columns {names}, but has shape {z.shape}")
-        if not np.isfinite(z).all():
-            raise InputError(f"row {np.isfinite(z).all(axis=1).argmin()} of z is not finite")
+        z = check_rows(self.problem, z)
         u, ok = np.empty((len(z), self.problem.nu)), np.empty(len(z), bool)
         self._batch.map_rows(z, u, ok)
         return u, ok

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vdp_control.arrays import Array
-from vdp_control.control.controller import KernelController, Outcome, Status
-from vdp_control.errors import InputError
+from vdp_control.control.controller import KernelController, Outcome, Status, check_rows
 from vdp_control.model.file import Model, read_model
 from vdp_control.model.kernel import GraphKernel
 from vdp_control.model.limits import CommandLimits
@@ -82,10 +81,7 @@ class Policy(KernelController):
 
     def batch(self, z: ArrayLike) -> Array:
         """Return the commands (n, nu) for rows z = (x, ref, u_prev) of shape (n, nz)."""
-        z = np.ascontiguousarray(z, np.float64)
-        if z.shape[1:] != (self.problem.nz,) or not np.isfinite(z).all():
-            names = ", ".join(self.problem.z_names)
-            raise InputError(f"z must be rows of finite ({names}); its shape is {z.shape}")
+        z = check_rows(self.problem, z)
         u = np.empty((len(z), self.problem.nu))
         self._batch_program.map_rows(z, u)
         return u
