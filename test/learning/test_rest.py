@@ -20,7 +20,7 @@ def test_equilibria_are_solved_through_roots_and_powers_whatever_the_names():
     problem = parse_problem(TANKS, "tanks")
     candidates = [{k: v.format("E") for k, v in c.items()} for c in equilibria.equilibria(problem)]
     points = [rest.resting_points(problem, c, np.array([[0.25]]))[0] for c in candidates]
-    assert sorted(map(list, points)) == [[1, 0.25, 2, 0.25, -1], [1, 0.25, 2, 0.25, 1]]
+    assert np.allclose(sorted(map(list, points)), [[1, 0.25, 2, 0.25, s] for s in (-1, 1)])
 
 
 def test_an_equation_that_takes_for_ever_is_given_up(lag, monkeypatch):

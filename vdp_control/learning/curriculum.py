@@ -20,7 +20,7 @@ STEPS_A_DRAW = 300_000
 HELD_OUT_DRAWS = 2
 VISITED, NEARBY, IN_RANGE, IN_REGION = 0.4, 0.3, 0.25, 0.05
 """The shares of a batch."""
-RANGE_WEIGHT, REGION_WEIGHT = 0.25, 0.05
+RANGE_WEIGHT, REGION_WEIGHT = 0.4, 0.05
 """In the loss, beside 1 for the rest: most of these boxes is never visited."""
 RARE = 0.02
 OTHER_MINIMUM = 0.01

@@ -70,16 +70,9 @@ def distill(
     return policy
 
 
-def _promising(strains: list[float], *, largest: bool) -> bool:
-    """Say whether a network gets another stage, given how it has done in each so far."""
-    if largest:
-        return not _stuck(strains)
-    before = strains[-2] if len(strains) > 1 else math.inf
-    return not strains or strains[-1] < min(WITHIN_REACH, HEADWAY * before)
-
-
-def _stuck(strains: list[float]) -> bool:
-    return len(strains) > TRIES and min(strains[-TRIES:]) > HEADWAY * min(strains[:-TRIES])
+def _stuck(strains: list[float], *, tries: int = TRIES) -> bool:
+    """Say whether the last `tries` figures have made no headway on those before."""
+    return len(strains) > tries and min(strains[-tries:]) > HEADWAY * min(strains[:-tries])
 
 
 @dataclass(frozen=True)
@@ -114,14 +107,20 @@ class _Distillation:
 
     def run(self) -> Policy:
         ladder = self.settings.ladder(len(self.form.read), self.problem.nu)
+        small = [net for net in ladder if Perceptron((self.problem.nz, *net.sizes[1:])).p <= SMALL]
+        last_chance = small[-1] if small else ladder[0]
         least: list[float] = []
         for net in ladder:
-            stored = Perceptron((self.problem.nz, *net.sizes[1:]))
-            if stored.p > SMALL and self.candidates:
-                self.aiming = False
             strains: list[float] = []
-            while not self._done() and _promising(strains, largest=net is ladder[-1]):
+            while not self._done():
                 strains.append(self._stage(net).verdict.strain(aims=self.aiming))
+                near = strains[-1] < WITHIN_REACH
+                if net is ladder[-1] or (near and self.aiming and net is last_chance):
+                    if _stuck(strains):
+                        break
+                elif not near or _stuck(strains, tries=1):
+                    break
+            self.aiming &= net is not last_chance
             least.append(min(strains, default=math.inf))
             if self._done() or (not self.aiming and _stuck(least)):
                 break

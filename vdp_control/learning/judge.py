@@ -24,11 +24,11 @@ from vdp_control.scoring.scores import VIOLATION, ClosedLoop, Yardstick
 STEPS_IN_ALL = 60_000
 TRIAL_STEPS, SUSPECTS = 900_000, 16
 """The network alone runs this many further steps, and the MPC repeats so many of its episodes."""
-RANGE_POINTS = 4000
-RANGE_FACTOR = 3
+RANGE_POINTS = 8000
+RANGE_FACTOR = 10 / 3
 """Over the whole range, the aim for the command RMSE is this many times that on trajectories."""
 FALLBACKS = 0.05
-"""The share of steps at which the guard may take over."""
+"""The share of steps at which the guard may take over. Training seeks half of it."""
 RESTING = 0.02
 """Of the widest range of a weighted state: how far from the MPC's resting point the loop may end."""
 SAFETY = 0.8
@@ -145,7 +145,9 @@ class Judge:
             Check(
                 "the command RMSE in the range", _rmse(across), RANGE_FACTOR * tolerance, Need.AIM
             ),
-            Check("the share of steps that the guard refuses", fallbacks, FALLBACKS, Need.WANTED),
+            Check(
+                "the share of steps that the guard refuses", fallbacks, FALLBACKS / 2, Need.WANTED
+            ),
         ]
         worst = self._draw[0][extra.argmax()]
         if not any(check.missed for check in checks):

@@ -16,7 +16,7 @@ CHUNK = 4096
 HUBER = 0.03
 """An error beyond this counts linearly, so that a jump in the control law spoils little else."""
 
-CROSSING = 30.0
+CROSSING = 20.0
 """How much more an error counts once it would carry a state toward its limit by more than `room`."""
 
 
