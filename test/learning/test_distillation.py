@@ -98,7 +98,7 @@ def test_a_miss_is_located_and_the_best_model_is_kept(vdp, file, solved_rest, tm
 def test_a_time_budget_cuts_training_short(lag, solved_rest):
     options = {"width": 3, "depth": 1, "activation": "relu"}
     training = vc.distill(lag, time_budget=1e-3, **options).model.training
-    assert training["out_of_time"] and training["curve"]["epoch"] == [1]
+    assert training["out_of_time"] and training["curve"]["epoch"][-1] == distillation.ROUNDS
     assert (training["hidden"], training["activation"]) == ([3], "relu")
 
 

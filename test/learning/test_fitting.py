@@ -25,7 +25,7 @@ def test_the_least_held_out_error_is_kept_and_bounded_by_episode(lag):
     assert len(fit.curve) < 200
     assert mse(fit.theta) == pytest.approx(fit.held_out_mse)
     assert mse(fit.theta) < 0.8 * mse(fit.last)
-    summary = fit.summary(fit.curve)
+    summary = fit.summary(fit.curve, "episodes")
     assert min(summary["curve"]["validation"]) == pytest.approx(2 * fit.held_out_mse**0.5)
     bound = held_out_bound(fit.held_out_mse, 200, checkpoints=fitting.CHECKPOINTS)
     assert summary["held_out"]["bound"] == bound

@@ -26,7 +26,7 @@ def test_equilibria_are_solved_through_roots_and_powers_whatever_the_names():
 def test_an_equation_that_takes_for_ever_is_given_up(lag, monkeypatch):
     definitions = {f"d{i + 1}": f"sin(d{i}) + cos(d{i}) * u" for i in range(40)}
     problem = lag.replace(definitions={"d0": "x"} | definitions, dynamics={"x": "d40 / 1e9"})
-    monkeypatch.setattr(equilibria, "CPU_SECONDS", 1)
+    monkeypatch.setattr(equilibria, "CPU_SECONDS", 0)
     assert equilibria.equilibria(problem) == []
 
 

@@ -1,6 +1,5 @@
 """What `vdp train` and `vdp distill` share: their options, and how they end."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ import click
 from vdp_control.cli.options import json_option, seed_option
 from vdp_control.cli.output import show
 from vdp_control.errors import InputError, RunError
+from vdp_control.files import check_writable
 
 if TYPE_CHECKING:
     from vdp_control.control.policy import Policy
@@ -19,9 +19,7 @@ def _model_path(ctx: click.Context, param: click.Parameter, path: Path) -> Path:
     """Refuse at once a path that would lose the result, or another of the user's files."""
     if path.suffix.lower() in {".yaml", ".yml", ".mcap", ".db3", ".zstd"}:
         raise InputError(f"{path} is named like a problem or a bag: name the model NAME.onnx")
-    folder = next(parent for parent in path.resolve().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"cannot write {path}: {folder} is not a writable folder")
+    check_writable(path)
     return path
 
 

@@ -43,12 +43,13 @@ class Curriculum:
         starts, references = draw_episodes(problem, SURVEY_EPISODES, SURVEY_STEPS, rng)
         starts[0] = problem.x_start  # it may lie outside the ranges
         survey = labeller.episodes(problem, starts, references, SURVEY_STEPS)
-        self._survey, warm = survey.z[~survey.diverged], survey.u[~survey.diverged]
+        self._survey = survey.z[~survey.diverged]
         visited = [*self._survey, *episodes.z[~episodes.diverged], nominal_box(problem).T]
         self.region = sampling.region_around(problem, np.vstack(visited))
 
-        cold = labeller.label(problem, np.vstack(self._survey)[:, None])
-        apart = abs(cold.u - np.vstack(warm)[cold.episode]) / np.ptp(problem.u_limits, axis=1)
+        cold = labeller.label(problem, self._survey.reshape(-1, 1, problem.nz))
+        warm = survey.u[~survey.diverged].reshape(-1, problem.nu)[cold.episode]
+        apart = abs(cold.u - warm) / np.ptp(problem.u_limits, axis=1)
         self._length = SURVEY_STEPS if apart.max() > OTHER_MINIMUM else 1
         # Just past a limit the MPC answers in full scale, and a network that learns so steep a law
         # bounces off the limit. Such labels are kept only if the MPC's own loop goes there.
@@ -72,7 +73,7 @@ class Curriculum:
         return Labelled.joined([self._label(teacher, *part) for part in parts])
 
     def held_out(self, teacher: Problem, driver: Policy | None) -> Labelled:
-        """Return one random step from each of many independent episodes, none of them trained on."""
+        """Return one random step from each of many independent episodes, new to training."""
 
         def draws() -> Iterator[Array]:
             if driver is None:
@@ -95,7 +96,7 @@ class Curriculum:
         starts, references = draw_episodes(problem, n, self._steps, self._rng)
         u_prev = np.tile(problem.u_start, (n, 1))
         if varied:
-            u_prev[::2] = self._rng.uniform(*problem.u_limits.T, u_prev[::2].shape)
+            u_prev[::2] = sampling.uniform(problem.u_limits, len(u_prev[::2]), self._rng)[:, 0]
             low, width = problem.x_range[:, 0], np.ptp(problem.x_range, axis=1)
             starts[::2] = low + width * self._rng.beta(0.5, 0.5, starts[::2].shape)
         return run_episodes(driver, starts, references, steps=self._steps, u_prev=u_prev).z

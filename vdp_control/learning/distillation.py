@@ -34,10 +34,12 @@ ROUNDS = 40
 """In a stage."""
 WORK = 2e10
 """Rounds times samples times parameters, after which a run with no time budget gives up."""
-WITHIN_REACH, HEADWAY = 2.0, 0.9
-"""Another stage needs a strain below the first, and below the second times the stage before's."""
+WITHIN_REACH = 2.0
+"""A network with more strain than this gives way to the next size at once."""
+HEADWAY = 0.9
+"""The share to which a stage or a size must bring the strain down."""
 TRIES = 3
-"""Sizes in a row, or stages of the largest network, that may bring no headway."""
+"""Sizes in a row, or stages of a size that no other can follow, that may make no headway."""
 
 _log = logging.getLogger(__name__)
 
@@ -59,7 +61,6 @@ def distill(
             time_budget and seed.
     """
     problem, settings = load_problem(problem), DistillSettings.read(options)
-    settings.ladder(problem.nz, problem.nu)
     with open_labeller(scheduler) as labeller, tqdm(unit="round", disable=not progress) as bar:
         policy = _Distillation(problem, settings, labeller, bar).run()
         bar.set_description(f"labels: {labeller.solved:,} solved, {labeller.reused:,} reused")
@@ -70,7 +71,7 @@ def distill(
     return policy
 
 
-def _stuck(strains: list[float], *, tries: int = TRIES) -> bool:
+def _stuck(strains: list[float], tries: int) -> bool:
     """Say whether the last `tries` figures have made no headway on those before."""
     return len(strains) > tries and min(strains[-tries:]) > HEADWAY * min(strains[:-tries])
 
@@ -89,7 +90,8 @@ class _Distillation:
         self.problem, self.settings, self.bar = problem, settings, bar
         self.clock = Clock(settings.time_budget)
         self.rng = np.random.default_rng(settings.seed)
-        self.work_left = math.inf if settings.time_budget else WORK
+        two_stages = 2 * ROUNDS * MOST_SAMPLES * settings.ladder(problem.nz, problem.nu)[0].p
+        self.work_left = math.inf if settings.time_budget else max(WORK, two_stages)
         self.curve: list[tuple[float, float]] = []
         self.candidates: list[_Candidate] = []
 
@@ -108,31 +110,30 @@ class _Distillation:
     def run(self) -> Policy:
         ladder = self.settings.ladder(len(self.form.read), self.problem.nu)
         small = [net for net in ladder if Perceptron((self.problem.nz, *net.sizes[1:])).p <= SMALL]
-        last_chance = small[-1] if small else ladder[0]
+        last_to_aim = (small or ladder[:1])[-1]
         least: list[float] = []
         for net in ladder:
-            strains: list[float] = []
-            while not self._done():
-                strains.append(self._stage(net).verdict.strain(aims=self.aiming))
-                near = strains[-1] < WITHIN_REACH
-                if net is ladder[-1] or (near and self.aiming and net is last_chance):
-                    if _stuck(strains):
-                        break
-                elif not near or _stuck(strains, tries=1):
-                    break
-            self.aiming &= net is not last_chance
-            least.append(min(strains, default=math.inf))
-            if self._done() or (not self.aiming and _stuck(least)):
+            least.append(self._try(net, last=net is ladder[-1], last_to_aim=net is last_to_aim))
+            self.aiming &= net is not last_to_aim
+            if self._done() or (not self.aiming and _stuck(least, TRIES)):
                 break
         return self._finish(self._best())
+
+    def _try(self, net: Perceptron, *, last: bool, last_to_aim: bool) -> float:
+        """Give a size stages while they pay, and return its least strain."""
+        strains: list[float] = []
+        while True:
+            strains.append(self._stage(net).verdict.strain(aims=self.aiming))
+            near = strains[-1] < WITHIN_REACH
+            tries = TRIES if last or (last_to_aim and self.aiming) else 1
+            if self._done() or not (near or last) or _stuck(strains, tries):
+                return min(strains)
 
     def _best(self) -> _Candidate:
         """The first stage saw nothing that a network visits, so it counts only while alone."""
         return min(self.candidates[1:] or self.candidates, key=lambda stage: stage.verdict.rank)
 
     def _done(self) -> bool:
-        if not self.candidates:
-            return False
         met = len(self.candidates) > 1 and self._best().verdict.strain(aims=self.aiming) <= 1
         spent = self.work_left <= 0 or len(self.curve) + ROUNDS > CHECKPOINTS
         return met or spent or self.clock.expired()
@@ -150,7 +151,8 @@ class _Distillation:
             self.bar.set_postfix(rmse=rmse, refresh=False)
             self.bar.update()
             self.work_left -= len(self.data) * net.p
-            return self.work_left <= 0 or self.clock.expired()
+            quick = not self.candidates and net.p <= SMALL  # leaves a model, however late it is
+            return not quick and (self.work_left <= 0 or self.clock.expired())
 
         self.bar.set_description(f"training {net}")
         earlier = [candidate.fit for candidate in self.candidates if candidate.fit.net == net]
@@ -167,10 +169,8 @@ class _Distillation:
 
     def _finish(self, best: _Candidate) -> Policy:
         self.bar.set_description("checking the steady state")
-        training = best.fit.summary(self.curve)
-        training["held_out"]["of"] = (
-            "one step of each episode, run by the stage before's controller"
-        )
+        held_out = "one step of each episode, run by the best controller of the stages before"
+        training = best.fit.summary(self.curve, held_out)
         back_off = np.subtract(*np.nan_to_num([self.teacher.x_limits, self.problem.x_limits]))
         training |= {
             "seed": self.settings.seed,

@@ -4,10 +4,13 @@ Symbolic solving can take for ever, so it runs as a process of its own with a li
 """
 
 import json
+import math
+import os
 import re
 import resource
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -16,7 +19,7 @@ from vdp_control.problem.expressions import FUNCTIONS
 from vdp_control.problem.loading import parse_problem
 from vdp_control.problem.problem import Problem
 
-CPU_SECONDS = 5
+CPU_SECONDS = 4
 MAX_BRANCHES = 16
 
 
@@ -26,7 +29,8 @@ def equilibria(problem: Problem) -> list[dict[str, str]]:
     None is checked here. A candidate may be a false root, or lie outside the expression language.
     """
     command = [sys.executable, "-P", "-m", __name__, str(CPU_SECONDS)]
-    run = subprocess.run(command, input=problem.to_yaml().encode(), capture_output=True)
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    run = subprocess.run(command, input=problem.to_yaml().encode(), capture_output=True, env=env)
     return [json.loads(line) for line in run.stdout.split(b"\n")[:-1]]
 
 
@@ -77,8 +81,15 @@ def _eliminate(equations: list[Any], unknowns: list[Any], values: list[Any]) -> 
     yield values
 
 
-if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_CPU, (int(sys.argv[1]),) * 2)
-    asked = parse_problem(sys.stdin.buffer.read().decode(), "the problem")
-    for candidate in islice(_candidates(asked), MAX_BRANCHES):
+def _main(seconds: int) -> None:
+    import sympy  # noqa: F401  (before the clock starts)
+
+    problem = parse_problem(sys.stdin.buffer.read().decode(), "the problem")
+    limit = math.ceil(time.process_time()) + seconds
+    resource.setrlimit(resource.RLIMIT_CPU, (limit, limit))
+    for candidate in islice(_candidates(problem), MAX_BRANCHES):
         print(json.dumps(candidate), flush=True)
+
+
+if __name__ == "__main__":
+    _main(int(sys.argv[1]))

@@ -42,8 +42,8 @@ class Fit:
     curve: list[tuple[float, float]]
     """The training and held-out RMSE after each round, in the units of the commands."""
 
-    def summary(self, curve: list[tuple[float, float]]) -> dict[str, Any]:
-        """Return what a model file records, with the `curve` of all the training that led here."""
+    def summary(self, curve: list[tuple[float, float]], held_out: str) -> dict[str, Any]:
+        """Return the model file's record, given the whole run's `curve` and what was held out."""
         shown = np.unique(np.linspace(0, len(curve) - 1, CURVE_POINTS).astype(int))
         train, validation = np.array(curve)[shown].T.tolist()
         bound = held_out_bound(self.held_out_mse, self.episodes, checkpoints=CHECKPOINTS)
@@ -54,6 +54,7 @@ class Fit:
             "samples": self.samples,
             "train_mse": self.train_mse,
             "held_out": {
+                "of": held_out,
                 "mse": self.held_out_mse,
                 "bound": bound,
                 "confidence": 1 - DELTA,

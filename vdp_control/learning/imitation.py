@@ -13,8 +13,8 @@ from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError
 from vdp_control.learning import sampling
 from vdp_control.learning.fitting import Fit, fit
-from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.form import Form
+from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.labelling import Labeller, open_labeller, shared_mpc
 from vdp_control.learning.rest import find_rest
 from vdp_control.learning.settings import AIM, Clock, Settings
@@ -25,6 +25,7 @@ from vdp_control.scoring.commands import CommandErrors
 from vdp_control.scoring.scores import Yardstick
 
 FEWEST_ROWS = 10
+LARGEST = 1e18
 MOST_ROWS = 40_000
 """Of a longer recording, this many rows are drawn for training, and a quarter as many held out."""
 MOST_ADDED = 1_000_000
@@ -41,6 +42,7 @@ def train_by_paper(samples: Samples, *, seed: int = 0, progress: bool = False) -
     """Follow the paper's recipe. The model's `training` has "test_rmse" and "test_r2"."""
     from vdp_control.learning import paper
 
+    _check(samples)
     problem = samples.problem
     result = paper.train_paper(samples.z, samples.u, problem.u_limits, seed=seed, progress=progress)
     z = samples.z[paper.split(len(samples.z))[0]]
@@ -68,8 +70,7 @@ def train(samples: Samples, *, augment: int = 0, progress: bool = False, **optio
         options: those of `Settings`. The model's `training` says whether a tolerance was "met".
     """
     settings, problem = Settings.read(options), samples.problem
-    if len(samples.z) < FEWEST_ROWS:
-        raise InputError(f"training needs at least {FEWEST_ROWS} rows, not {len(samples.z)}")
+    _check(samples)
     if not 0 <= augment <= MOST_ADDED:
         raise InputError(f"augment must be from 0 to {MOST_ADDED:,}, not {augment}")
     settings.ladder(problem.nz, problem.nu)
@@ -89,12 +90,14 @@ def train(samples: Samples, *, augment: int = 0, progress: bool = False, **optio
         if augment:
             neighbours = sampling.around(data.z[:, None], augment, region, rng)
             data = Labelled.joined([data, labeller.label(problem, neighbours)])
-        rest = find_rest(problem, labeller, 10 * steps) if by_mpc else None
+        # A formula for the resting point is checked inside the references' ranges only.
+        in_range = sampling.inside(problem.r_range, problem.split(samples.z)[1]).all()
+        rest = find_rest(problem, labeller, 10 * steps) if by_mpc and in_range else None
     form = Form.fitted(problem, data.z, data.u, rest, by_mpc)
-    best, curve = _smallest(form, data, held_out, settings, clock, progress)
+    best = _smallest(form, data, held_out, settings, clock, progress)
 
-    training = best.summary(curve) | {"seed": settings.seed, "exact_rest": rest is not None}
-    training["held_out"]["of"] = "stretches of the recording, taken to be independent"
+    training = best.summary(best.curve, "stretches of the recording, taken to be independent")
+    training |= {"seed": settings.seed, "exact_rest": rest is not None}
     commands = form.commands(best.net, best.theta, held_out.z)
     errors = CommandErrors(problem, held_out.z, held_out.u, commands)
     training |= {"commands": errors.summary(), "out_of_time": clock.cut_short, "misses": []}
@@ -106,6 +109,18 @@ def train(samples: Samples, *, augment: int = 0, progress: bool = False, **optio
         ]
     training["met"] = not training["misses"]
     return Policy(build_model(problem, form.network(best.net, best.theta), region, training))
+
+
+def _check(samples: Samples) -> None:
+    if len(samples.z) < FEWEST_ROWS:
+        raise InputError(f"training needs at least {FEWEST_ROWS} rows, not {len(samples.z)}")
+    names = *samples.problem.z_names, *samples.problem.input_names
+    sizes = np.concatenate([abs(samples.z).max(axis=0), abs(samples.u).max(axis=0)])
+    if not sizes.max() < LARGEST:
+        raise InputError(
+            f"{names[sizes.argmax()]} reaches {sizes.max():.3g} in the recording, and a float32 "
+            f"network can be trained on values below {LARGEST:g}"
+        )
 
 
 def _split(samples: Samples, steps: int, rng: np.random.Generator) -> tuple[Labelled, Labelled]:
@@ -142,7 +157,7 @@ def _smallest(
     settings: Settings,
     clock: Clock,
     progress: bool,
-) -> tuple[Fit, list[tuple[float, float]]]:
+) -> Fit:
     """Climb the ladder until the tolerance is met, or two larger networks have not helped.
 
     Each starts afresh: had it started from a chosen checkpoint, the held-out rows would have
@@ -171,4 +186,4 @@ def _smallest(
             if best.held_out_mse <= goal**2 or idle == 2 or clock.expired():
                 break
     assert best is not None
-    return best, best.curve
+    return best

@@ -30,7 +30,7 @@ RANGE_FACTOR = 10 / 3
 FALLBACKS = 0.05
 """The share of steps at which the guard may take over. Training seeks half of it."""
 RESTING = 0.02
-"""Of the widest range of a weighted state: how far from the MPC's resting point the loop may end."""
+"""Of the widest range of a weighted state: how far from the MPC's rest the loop may end."""
 SAFETY = 0.8
 """Training goes on until each figure is within this share of its limit: fresh episodes differ."""
 
@@ -112,8 +112,8 @@ class Judge:
         self._solved = finished(problem, self.episodes.codes) & ~self.episodes.diverged[:, None]
         if not self._solved.any():
             raise RunError(
-                f"the MPC of {problem.name!r} fails or diverges in all {len(self._solved)} episodes,"
-                " so there is nothing to learn: look at `vdp simulate`, and try a longer horizon"
+                f"the MPC of {problem.name!r} fails or diverges in every episode, so there is "
+                "nothing to learn: look at `vdp simulate`, and try a longer horizon"
             )
         scattered = sampling.uniform(nominal_box(problem), RANGE_POINTS, rng)
         self._range = labeller.label(problem, scattered)

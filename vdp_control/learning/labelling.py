@@ -108,7 +108,7 @@ class Labeller:
 
         submit = self._client.submit
         paths = {submit(task, problem, *part, key=path.stem): path for path, part in parts.items()}
-        for future in as_completed(paths, loop=self._client.loop):
+        for future in as_completed(paths, loop=self._client.loop):  # type: ignore[no-untyped-call]
             try:
                 answer = future.result()
             except Exception as error:  # whatever a worker raised, or the scheduler's loss
@@ -130,7 +130,7 @@ def open_labeller(scheduler: str | None = None) -> Iterator[Labeller]:
     from distributed import Client
 
     try:
-        client = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
+        client: Any = Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise InputError(f"cannot reach a Dask scheduler at {scheduler!r}: {error}") from error
     with client:

@@ -17,7 +17,7 @@ HUBER = 0.03
 """An error beyond this counts linearly, so that a jump in the control law spoils little else."""
 
 CROSSING = 20.0
-"""How much more an error counts once it would carry a state toward its limit by more than `room`."""
+"""How much more an error counts once it leaves its `room`, toward a state's limit."""
 
 
 @dataclass(frozen=True)

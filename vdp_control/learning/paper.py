@@ -8,7 +8,6 @@ from threadpoolctl import threadpool_limits
 from tqdm import trange
 
 from vdp_control.arrays import Array
-from vdp_control.errors import InputError
 from vdp_control.model.network import Network
 
 WIDTH = 10
@@ -16,7 +15,6 @@ EPOCHS = 10_000
 LEARNING_RATE = 1e-3
 WEIGHT_DECAY = 1e-6
 CURVE_POINTS = 200
-FEWEST_SAMPLES = 10
 
 
 @dataclass(frozen=True)
@@ -68,8 +66,6 @@ def train_paper(
     validation and test, `split(n)` by default.
     """
     n, nz = z.shape
-    if n < FEWEST_SAMPLES:
-        raise InputError(f"training needs at least {FEWEST_SAMPLES} samples, and there are {n}")
     train, validation, test = parts or split(n)
     u_offset, u_scale = u_limits.mean(axis=1), np.ptp(u_limits, axis=1) / 2
     inputs = torch.tensor(z, dtype=torch.float32)

@@ -43,7 +43,7 @@ def find_rest(problem: Problem, labeller: Labeller, steps: int) -> Rest | None:
     MPC has settled after `steps` steps. Those cover the offset that a weight on effort leaves.
     """
     rng = np.random.default_rng(0)
-    references = rng.uniform(*problem.r_range.T, (CHECKS, problem.nr))
+    references = rng.uniform(problem.r_range[:, 0], problem.r_range[:, 1], (CHECKS, problem.nr))
     references[:2] = problem.r_range.T
     reachable = [_within_limits(problem, name) for name in problem.reference_names]
 

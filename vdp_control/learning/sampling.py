@@ -12,7 +12,7 @@ from vdp_control.problem.problem import Problem
 
 MARGIN = 0.1
 """Added to each side of the visited states, as a share of their extent."""
-JITTER = 0.01, 0.3
+NEAREST, FURTHEST = 0.01, 0.3
 """The least and the largest spread of a point's neighbours, over the spread of all the points."""
 
 
@@ -60,7 +60,7 @@ def around(paths: Array, n: int, region: Array, rng: np.random.Generator) -> Arr
     """Draw n paths that part gradually from the given ones, to end near or far in the region."""
     _, length, nz = paths.shape
     spread = np.maximum(paths[:, -1].std(axis=0), MARGIN / 2 * np.ptp(region, axis=1))
-    size = np.exp(rng.uniform(*np.log(JITTER), (n, 1, 1)))
+    size = np.exp(rng.uniform(np.log(NEAREST), np.log(FURTHEST), (n, 1, 1)))
     ramp = np.arange(1, length + 1)[:, None] / length
     moved = rng.choice(paths, n) + ramp * size * spread * rng.standard_normal((n, 1, nz))
     return np.asarray(np.clip(moved, *region.T))

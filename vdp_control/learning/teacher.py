@@ -43,7 +43,8 @@ def _tightened(problem: Problem, inward: Array) -> Problem:
 
 def _shift(teacher: Problem, episodes: Episodes, labeller: Labeller) -> float:
     """Return the RMS change of the commands along the episodes, over half of their spans."""
-    z, u = (np.vstack(array[~episodes.diverged, ::7]) for array in (episodes.z, episodes.u))
-    moved = labeller.label(teacher, z[:, None])
-    change = 2 * (moved.u - u[moved.episode]) / np.ptp(teacher.u_limits, axis=1)
+    z, u = episodes.z[~episodes.diverged, ::7], episodes.u[~episodes.diverged, ::7]
+    moved = labeller.label(teacher, z.reshape(-1, 1, teacher.nz))
+    half_span = np.ptp(teacher.u_limits, axis=1) / 2
+    change = (moved.u - u.reshape(-1, teacher.nu)[moved.episode]) / half_span
     return float(np.sqrt(np.mean(change**2)))
