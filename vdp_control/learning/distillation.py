@@ -99,13 +99,13 @@ class _Distillation:
         self.judge = Judge(problem, settings, labeller, self.rng)
         self.curriculum = Curriculum(problem, self.judge.episodes, labeller, self.rng)
         self.teacher = teacher_for(self.judge, self.curriculum.region, labeller)
+        self.judge.aim_at(self.teacher)
         bar.set_description("finding the resting point")
         rest = find_rest(self.teacher, labeller, 10 * self.judge.yardstick.steps)
         self.data = self.curriculum.batch(self.teacher, None, FEWEST_SAMPLES)
         typical = self.data[self.data.weight == 1]
         self.form = Form.fitted(problem, typical.z, typical.u, rest, mpc=True)
-        # A back-off moves the commands on purpose, so then the cost alone is worth pursuing.
-        self.aiming = self.teacher == problem
+        self.aiming = True
 
     def run(self) -> Policy:
         ladder = self.settings.ladder(len(self.form.read), self.problem.nu)

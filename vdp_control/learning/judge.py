@@ -109,14 +109,24 @@ class Judge:
         self._draw = draw_episodes(problem, STEPS_IN_ALL // steps, steps, rng)
         self._trials = draw_episodes(problem, TRIAL_STEPS // steps, steps, rng)
         self.episodes = self.run_mpc(problem)
-        self._solved = finished(problem, self.episodes.codes) & ~self.episodes.diverged[:, None]
-        if not self._solved.any():
+        self._scattered = sampling.uniform(nominal_box(problem), RANGE_POINTS, rng)
+        self._truth = self._taught = self._commands(problem, self.episodes)
+
+    def aim_at(self, teacher: Problem) -> None:
+        """Measure the aims against this MPC, which differs from the true one on purpose."""
+        if teacher != self.problem:
+            self._taught = self._commands(teacher, self.run_mpc(teacher))
+
+    def _commands(self, problem: Problem, episodes: Episodes) -> list[tuple[Array, Array]]:
+        """Return z and u of an MPC: along its episodes, and in the range."""
+        solved = finished(problem, episodes.codes) & ~episodes.diverged[:, None]
+        if not solved.any():
             raise RunError(
                 f"the MPC of {problem.name!r} fails or diverges in every episode, so there is "
                 "nothing to learn: look at `vdp simulate`, and try a longer horizon"
             )
-        scattered = sampling.uniform(nominal_box(problem), RANGE_POINTS, rng)
-        self._range = labeller.label(problem, scattered)
+        in_range = self._labeller.label(problem, self._scattered)
+        return [(episodes.z[solved], episodes.u[solved]), (in_range.z, in_range.u)]
 
     def run_mpc(self, problem: Problem) -> Episodes:
         """Run the MPC of a variant of the problem on the same episodes."""
@@ -124,9 +134,9 @@ class Judge:
 
     def __call__(self, policy: Policy) -> Verdict:
         problem, settings = self.problem, self.settings
-        z, u = self.episodes.z[self._solved], self.episodes.u[self._solved]
-        along = CommandErrors(problem, z, u, policy.batch(z))
-        across = CommandErrors(problem, self._range.z, self._range.u, policy.batch(self._range.z))
+        along, across, *taught = (
+            CommandErrors(problem, z, u, policy.batch(z)) for z, u in self._truth + self._taught
+        )
         loop = ClosedLoop(self.episodes, run_episodes(policy, *self._draw, steps=self._steps))
 
         fair, extra = ~loop.mpc.diverged, np.zeros(len(loop.mpc.cost))
@@ -135,20 +145,24 @@ class Judge:
         gap = abs(extra.sum()) / total
         doubt = 0.0 if loop.diverged else 3 * extra.std() * math.sqrt(len(extra)) / total
         fallbacks = self._fallbacks(loop.network, policy.model.region)
-        tolerance = settings.tolerance or AIM
-        need = Need.REQUIRED if settings.tolerance else Need.AIM
+        aim = settings.tolerance or AIM
         checks = [
             Check(
                 "the closed-loop cost's gap to the MPC's", gap, settings.cost_tolerance, doubt=doubt
             ),
-            Check("the command RMSE on trajectories", _rmse(along), tolerance, need),
-            Check(
-                "the command RMSE in the range", _rmse(across), RANGE_FACTOR * tolerance, Need.AIM
-            ),
             Check(
                 "the share of steps that the guard refuses", fallbacks, FALLBACKS / 2, Need.WANTED
             ),
+            Check("the RMSE to the labels on trajectories", _rmse(taught[0]), aim, Need.AIM),
+            Check(
+                "the RMSE to the labels in the range",
+                _rmse(taught[1]),
+                RANGE_FACTOR * aim,
+                Need.AIM,
+            ),
         ]
+        if settings.tolerance:
+            checks.append(Check("the command RMSE on trajectories", _rmse(along), aim))
         worst = self._draw[0][extra.argmax()]
         if not any(check.missed for check in checks):
             lost = self._runaways(policy)
