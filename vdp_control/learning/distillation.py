@@ -29,7 +29,7 @@ from vdp_control.model.file import build_model
 from vdp_control.problem.loading import load_problem
 from vdp_control.problem.problem import Problem
 
-SAMPLES_A_PARAMETER, FEWEST_SAMPLES, MOST_SAMPLES = 20, 3000, 50_000
+SAMPLES_A_PARAMETER, FEWEST_SAMPLES, MOST_SAMPLES = 20, 8000, 50_000
 ROUNDS = 40
 """In a stage."""
 WORK = 2e10

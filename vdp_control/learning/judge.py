@@ -25,7 +25,7 @@ STEPS_IN_ALL = 60_000
 TRIAL_STEPS, SUSPECTS = 900_000, 16
 """The network alone runs this many further steps, and the MPC repeats so many of its episodes."""
 RANGE_POINTS = 8000
-RANGE_FACTOR = 10 / 3
+RANGE_FACTOR = 3
 """Over the whole range, the aim for the command RMSE is this many times that on trajectories."""
 FALLBACKS = 0.05
 """The share of steps at which the guard may take over. Training seeks half of it."""

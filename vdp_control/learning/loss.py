@@ -13,7 +13,7 @@ from vdp_control.learning.perceptron import Perceptron
 
 CHUNK = 4096
 """Samples that a thread takes at once. It is fixed, so sums do not depend on the core count."""
-HUBER = 0.03
+HUBER = 0.2
 """An error beyond this counts linearly, so that a jump in the control law spoils little else."""
 
 CROSSING = 20.0
