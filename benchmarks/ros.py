@@ -1,6 +1,7 @@
 """The controller nodes beside a stock rclpy node that computes nothing, and a whole graph.
 
-One client sends a state to each node in turn, every 5 ms, and times the command's return.
+One client sends a state every 5 ms and times the command's return. The nodes take turns of 50
+states. `echo` is our spin loop returning each message unread: the floor that the transport sets.
 """
 
 import os
@@ -25,22 +26,35 @@ from vdp_control.recording.cdr import JOINT_STATE, NANO, STAMP, Decoder
 from vdp_control.recording.ports import PortWriter
 from vdp_control.recording.wiring import load_wiring
 
-PERIOD, ROUNDS, WARM_UP = 0.005, 2000, 100
+PERIOD, ROUNDS, WARM_UP, TURN = 0.005, 2000, 100, 50
 STOCK = """
-import contextlib, rclpy
+import rclpy
 from sensor_msgs.msg import JointState
 
-rclpy.init()
+rclpy.init(signal_handler_options=rclpy.signals.SignalHandlerOptions.NO)
 node = rclpy.create_node("stock")
 publisher = node.create_publisher(JointState, "command", 10)
 answer = lambda state: publisher.publish(JointState(header=state.header, name=["u"], effort=[0.0]))
 node.create_subscription(JointState, "state", answer, 10)
-with contextlib.suppress(rclpy.executors.ExternalShutdownException):
-    rclpy.spin(node)
+rclpy.spin(node)
+"""
+ECHO = """
+import math, rclpy
+from rclpy.qos import QoSProfile, qos_profile_sensor_data
+from sensor_msgs.msg import JointState
+from vdp_control.nodes.spin import Spinner
+
+rclpy.init(signal_handler_options=rclpy.signals.SignalHandlerOptions.NO)
+spinner = Spinner()
+spinner.attach(rclpy.create_node("echo"))
+publish = spinner.advertise(JointState, "command", QoSProfile(depth=10))
+spinner.subscribe(JointState, "state", lambda raw: publish(raw), qos_profile_sensor_data)
+spinner.spin(lambda: math.inf)
 """
 VDP = [sys.executable, "-m", "vdp_control"]
 NODES = {
     "stock rclpy": [sys.executable, "-c", STOCK, "--ros-args"],
+    "echo": [sys.executable, "-c", ECHO, "--ros-args"],
     "mpc_node": [*VDP, "node", "mpc", "--ros-args"],
     "nn_node": [*VDP, "node", "nn", "--ros-args", "-p", "model:=van_der_pol"],
 }
@@ -106,9 +120,9 @@ class Client:
         return self.times
 
     def send(self):
-        k, self.turn = divmod(self.sent, len(self.times))
+        self.turn = self.sent // TURN % len(self.times)
         self.sent += 1
-        stamp, row = round((k + 1) * PROBLEM.step * NANO) + self.turn, k % len(RUN.x)
+        stamp, row = round(self.sent * PROBLEM.step * NANO), len(self.times[self.turn]) % len(RUN.x)
         publish_reference, publish_state = self.publishers[self.turn]
         if len(self.times[self.turn]) < 2 or RUN.ref[row] != RUN.ref[row - 1]:
             publish_reference(self.encoders[0](0, RUN.ref[row]))

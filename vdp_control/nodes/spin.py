@@ -87,7 +87,8 @@ class Spinner:
         with self._serving():
             while self._running:
                 wait_set.clear_entities()
-                wait_set.add_guard_condition(never)
+                if not subscriptions:
+                    wait_set.add_guard_condition(never)
                 for subscription in subscriptions:
                     wait_set.add_subscription(subscription[0])
                 wait_set.wait(int(1e9 * min(max(due - time.monotonic(), 0.0), LONGEST_WAIT)))
