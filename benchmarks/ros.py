@@ -159,7 +159,7 @@ def lean_robot(steps):
     with started("nn_node") as process:
 
         def watch(answers):
-            if answers in (1, steps // 10, steps - 1):
+            if answers in (1, steps // 10, steps - 1) and answers not in memory:
                 memory[answers] = time.monotonic() - began, process.memory_info().rss / 1e6
 
         Client([process], 0).run(steps, watch)
