@@ -1,5 +1,6 @@
 """`vdp distill`."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -26,4 +27,5 @@ def command(problem: str, output: Path, as_json: bool, **options: Any) -> None:
     """
     from vdp_control.learning.distillation import distill
 
+    logging.getLogger("distributed.client").disabled = True  # its failures come back as errors
     deliver(distill(problem, progress=True, **options), output, as_json)

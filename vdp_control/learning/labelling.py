@@ -106,17 +106,19 @@ class Labeller:
             return
         from distributed import as_completed
 
-        submit = self._client.submit
-        paths = {submit(task, problem, *part, key=path.stem): path for path, part in parts.items()}
-        for future in as_completed(paths, loop=self._client.loop):  # type: ignore[no-untyped-call]
-            try:
-                answer = future.result()
-            except Exception as error:  # whatever a worker raised, or the scheduler's loss
-                raise RunError(
-                    f"labelling on the cluster failed: {error!r}. The labels so far are kept: "
-                    "run the command again to resume"
-                ) from error
-            yield paths[future], answer
+        client = self._client
+        try:
+            paths = {
+                client.submit(task, problem, *part, key=path.stem): path
+                for path, part in parts.items()
+            }
+            for future in as_completed(paths, loop=client.loop):  # type: ignore[no-untyped-call]
+                yield paths[future], future.result()
+        except Exception as error:  # whatever a worker raised, or the scheduler's loss
+            raise RunError(
+                f"labelling on the cluster failed: {error!r}. The labels so far are kept: "
+                "run the command again to resume"
+            ) from error
 
 
 @contextmanager
