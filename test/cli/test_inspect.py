@@ -52,3 +52,8 @@ def test_a_public_bag(inspect, shared, tmp_path):
 def test_what_is_not_there_is_bad_input(vdp, tmp_path, name):
     result = vdp("inspect", tmp_path / name)
     assert result.exit_code == 2 and str(tmp_path) in result.stderr
+
+
+def test_a_missing_model_is_reported_as_a_missing_file(vdp):
+    result = vdp("inspect", "absent.onnx")
+    assert (result.exit_code, "absent.onnx: there is no such" in result.stderr) == (2, True)

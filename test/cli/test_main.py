@@ -34,3 +34,8 @@ def _needs_torch(*args, **options):
 
 def test_every_public_name_loads():
     assert all(getattr(vc, name) for name in dir(vc))
+
+
+def test_a_misspelt_verb_gets_the_nearest(vdp):
+    result = vdp("distil", "van_der_pol")
+    assert (result.exit_code, "did you mean 'distill'?" in result.stderr) == (2, True)

@@ -77,3 +77,8 @@ def test_divergence_is_status_1_and_the_bag_is_closed(vdp, tmp_path):
     assert result.exit_code == 1
     assert "diverged" in result.stderr
     assert (tmp_path / "bag" / "metadata.yaml").exists()
+
+
+def test_a_guard_without_a_model_is_refused(vdp):
+    result = vdp("simulate", "van_der_pol", "--guard", "safe")
+    assert (result.exit_code, "needs a model" in result.stderr) == (2, True)

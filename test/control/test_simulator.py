@@ -61,3 +61,10 @@ def test_real_time_waits_for_each_step_and_changes_no_number(mpc, monkeypatch):
 def test_mistakes(mpc, problem, settings, message):
     with pytest.raises(vc.InputError, match=message):
         vc.simulate(problem, mpc, **settings)
+
+
+def test_rounding_is_not_reported_as_a_broken_limit(mpc):
+    narrow = PROBLEM.replace(states={"x1": {"limits": [-2, 1]}})
+    run = vc.simulate(narrow, mpc, duration=5, reference=0, start=[np.nextafter(1, 2), 0])
+    assert run.x[:, 0].max() > 1
+    assert run.summary()["limits_exceeded_by"] == {}

@@ -195,3 +195,15 @@ def test_the_manuals_example_loads():
     page = Path(__file__).parents[2] / "docs" / "problem-files.md"
     example = re.search(r"```yaml\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)[1]
     assert parse_problem(example, page.name).state_names == ("θ", "ω")
+
+
+def test_a_model_is_not_read_as_a_problem():
+    with pytest.raises(InputError, match=r"names a model.*--model"):
+        load_problem("model.onnx")
+
+
+def test_a_file_named_without_its_suffix_is_suggested(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("tanks.yaml").write_text(CLEAN)
+    with pytest.raises(InputError, match=r"did you mean 'tanks\.yaml'"):
+        load_problem("tanks")

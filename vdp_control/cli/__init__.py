@@ -2,11 +2,11 @@
 
 import logging
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import click
 
-from vdp_control.errors import InputError, VdpError
+from vdp_control.errors import InputError, VdpError, unknown_name
 
 VERBS = (
     "demo",
@@ -36,7 +36,11 @@ class Verbs(click.Group):
         return list(VERBS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"{__name__}.{cmd_name}").command if cmd_name in VERBS else None
+        if cmd_name in VERBS:
+            return cast(click.Command, import_module(f"{__name__}.{cmd_name}").command)
+        if not ctx.resilient_parsing:  # which is shell completion
+            ctx.fail(unknown_name("command", cmd_name, VERBS))
+        return None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -39,11 +39,12 @@ def _problem(problem: "Problem") -> dict[str, Any]:
 
 
 def _model(path: str, *, whole: bool) -> dict[str, Any]:
+    from vdp_control.files import bundled
     from vdp_control.model.file import read_model
     from vdp_control.scoring.certificate import read_certificate
 
-    bundled = path == Path(path).name and not Path(path).exists()
-    model = read_model(Path(path).stem if bundled else path)
+    bare = path == Path(path).name and not Path(path).exists()
+    model = read_model(Path(path).stem if bare and bundled("models", path).is_file() else path)
     certificate: Any = "void: the file was edited" if model.certificate_void else model.certificate
     if not whole and (stored := read_certificate(model)):
         certificate = f"\n{stored.text(path)}"

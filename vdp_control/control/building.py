@@ -35,6 +35,8 @@ def build_controller(
     if model is None:
         if problem is None:
             raise InputError("a controller needs a problem or a model")
+        if guard != "mpc":
+            raise InputError(f"guard {guard!r} needs a model: the MPC has no guard")
         cap = mpc.MAX_ITERATIONS if max_iterations is None else max_iterations
         return mpc.MPC(load_problem(problem), max_iterations=cap)
     model = model if isinstance(model, Model) else read_model(model)

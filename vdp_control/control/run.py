@@ -59,6 +59,7 @@ class Run:
         problem = self.problem
         low, high = problem.x_limits.T
         excess = np.maximum(low - self.x, self.x - high).max(axis=0)
+        excess[excess < 1e-12 * np.ptp(problem.x_range, axis=1)] = 0  # rounding, when on a limit
         microseconds = 1e6 * np.percentile(self.compute_time, [50, 99, 100])
         with np.errstate(all="ignore"):  # a run that is diverging can overflow
             cost, rmse = self.cost, np.sqrt(np.mean(self.error**2, axis=0))

@@ -36,11 +36,18 @@ def bundled_problems() -> dict[str, Path]:
 
 def _find(name: str | os.PathLike[str]) -> Path:
     path = Path(name)
+    if path.suffix.lower() == ".onnx":
+        raise InputError(
+            f"{name} names a model, where a problem file is expected. "
+            "`vdp simulate` and `vdp run` take a model as --model FILE"
+        )
     if path.is_file() or path.suffix or os.fspath(name) != path.name:
         return path
     problems = bundled_problems()
     if path.name not in problems:
-        raise InputError(f"no such file, and {unknown_name('problem', path.name, problems)}")
+        own = [file.name for file in Path().glob("*.y*ml") if file.stem == path.name]
+        unknown = unknown_name("problem", path.name, [*own, *problems])
+        raise InputError(f"no such file, and {unknown}")
     return problems[path.name]
 
 
