@@ -56,7 +56,7 @@ class Verbs(click.Group):
             message = f"{error.name} is not installed: install vdp_control with its [{extra}] extra"
             status = InputError.exit_status
         click.echo(f"Error: {message}", err=True)
-        ctx.exit(status)
+        raise click.exceptions.Exit(status)
 
 
 @click.group(cls=Verbs, context_settings={"show_default": True, "max_content_width": 100})
