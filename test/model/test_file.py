@@ -151,3 +151,13 @@ def test_a_damaged_file_is_refused_or_read_as_onnxruntime_reads_it(position, byt
     z = np.float32(points(MODEL.problem, 10))
     if all(abs(op.data).max(initial=0) < 100 for op in model.graph.operations):
         np.testing.assert_allclose(model.graph(z), session.run(None, {"input": z})[0], atol=1e-3)
+
+
+def test_slips_in_a_file_name_are_explained(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("ball.onnx").touch()
+    Path("ball.yaml").touch()
+    with pytest.raises(InputError, match=r"did you mean 'ball\.onnx'"):
+        read_model("ball")
+    with pytest.raises(InputError, match="vdp distill"):
+        read_model("ball.yaml")

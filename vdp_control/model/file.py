@@ -128,10 +128,13 @@ def read_model(source: str | os.PathLike[str]) -> Model:
     if not path.is_file() and str(source) == path.stem:
         models = {file.stem: file for file in sorted(bundled("models").glob("*.onnx"))}
         if path.stem not in models:
-            raise InputError(unknown_name("model", path.stem, models))
+            own = [f"{path}.onnx"] if Path(f"{path}.onnx").is_file() else []
+            raise InputError(unknown_name("model", path.stem, [*own, *models]))
         path = models[path.stem]
     if not path.is_file():
         raise InputError(f"{source}: there is no such model file")
+    if path.suffix.lower() in {".yaml", ".yml"}:
+        raise InputError(f"{source}: expected a model (.onnx); make one with `vdp distill`")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{source}: a model file may hold at most {MAX_BYTES >> 20} MiB")
     try:
