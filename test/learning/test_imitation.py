@@ -54,13 +54,14 @@ def test_our_own_bag_needs_no_options(vdp, lag, bag, tmp_path):
     assert loop.cost_ratio == pytest.approx(1, abs=0.01)
 
 
-def test_a_missed_tolerance_fails_and_keeps_the_model(vdp, lag, bag, tmp_path, monkeypatch):
+def test_a_missed_tolerance_fails_and_keeps_the_model(vdp, lag, bag, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(imitation, "find_rest", lambda *_: None)
     monkeypatch.setattr(imitation, "ROUNDS", 3)
     options = ["--problem", tmp_path / "lag.yaml", "--wiring", "standard", "--tolerance", 1e-9]
     (tmp_path / "lag.yaml").write_text(lag.to_yaml())
     result = vdp("train", bag, "-o", tmp_path / "m.onnx", "--width", 4, *options)
-    assert result.exit_code == 1 and "squared error lies at" in result.stdout
+    assert result.exit_code == 1 and "squared error lies at" in caplog.text
+    assert "Command RMSE held out: u " in result.stdout
     assert not vc.load_policy(tmp_path / "m.onnx").model.training["met"]
 
 

@@ -11,7 +11,6 @@ from vdp_control.cli.training import deliver, training_options
 
 @click.command("distill")
 @click.argument("problem")
-@training_options
 @click.option(
     "--cost-tolerance",
     type=float,
@@ -19,6 +18,7 @@ from vdp_control.cli.training import deliver, training_options
     help="How far the closed-loop cost may be from the MPC's, as a share of it.",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Label on the workers of this Dask scheduler.")
+@training_options
 def command(problem: str, output: Path, as_json: bool, **options: Any) -> None:
     """Train the smallest network that controls PROBLEM as well as its MPC.
 

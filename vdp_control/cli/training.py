@@ -1,6 +1,7 @@
 """What `vdp train` and `vdp distill` share: their options, and how they end."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,7 +34,9 @@ def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
         ),
         click.option("--activation", type=click.Choice(["tanh", "relu"]), show_default="tanh"),
         click.option("--depth", type=int, show_default="as needed", help="Hidden layers."),
-        click.option("--width", type=int, show_default="as needed", help="Units in each of them."),
+        click.option(
+            "--width", type=int, show_default="as needed", help="Units in a hidden layer."
+        ),
         click.option(
             "--tolerance",
             type=float,
@@ -57,6 +60,36 @@ def deliver(policy: "Policy", output: Path, as_json: bool, **extra: Any) -> None
     policy.save(output)
     training = {key: value for key, value in policy.model.training.items() if key != "curve"}
     about = {"problem": policy.problem.name, "parameters": policy.model.parameter_count}
-    show({"model": output} | about | extra | training, as_json)
+    result = {"model": output} | about | extra | training
+    show(result, as_json, "\n".join(_headlines(result)))
     if training.get("misses"):
         raise RunError(f"the tolerance was not met; the best model is in {output}")
+
+
+def _headlines(result: dict[str, Any]) -> Iterator[str]:
+    """Word the main figures. `--json` and `vdp inspect` have the rest."""
+    layers = (
+        f"hidden layers of {', '.join(map(str, result['hidden']))} {result['activation']} units"
+    )
+    yield f"Wrote {result['model']}: {result['parameters']:,} parameters, {layers}."
+    if "rows" in result:
+        dropped = sum(result["dropped"].values())
+        cut = " The recording was cut short." * result["cut_short"]
+        yield f"Rows: {result['rows']:,} read, {dropped:,} dropped.{cut}"
+    if result["recipe"] == "paper":
+        yield f"Test RMSE {result['test_rmse']:.3g}, R² {result['test_r2'] or math.nan:.4f}."
+        return
+    places = {"commands": "held out", "trajectories": "on trajectories", "range": "over the range"}
+    for key in filter(result.__contains__, places):
+        scores = ", ".join(f"{name} {rmse:.3g}" for name, rmse in result[key]["rmse"].items())
+        yield f"Command RMSE {places[key]}: {scores}."
+    if loop := result.get("closed_loop"):
+        yield (
+            f"Closed loop, {loop['episodes']} episodes: {loop['cost_ratio'] or math.inf:.4f} times "
+            f"the MPC's cost, {loop['diverged']} diverged, {loop['violations']} broke a limit "
+            "without the guard."
+        )
+        if (distance := result["steady"]["distance_from_mpc"]) is not None:
+            yield f"Distance from the MPC's resting point: {distance:.3g}."
+    if result["out_of_time"]:
+        yield "The time budget cut training short."

@@ -8,6 +8,7 @@ in on the tolerances gets another stage, and any other gives way to the next siz
 import logging
 import math
 import os
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,9 +62,9 @@ def distill(
             time_budget and seed.
     """
     problem, settings = load_problem(problem), DistillSettings.read(options)
-    with open_labeller(scheduler) as labeller, tqdm(unit="round", disable=not progress) as bar:
+    with open_labeller(scheduler) as labeller, tqdm(unit=" rounds", disable=not progress) as bar:
         policy = _Distillation(problem, settings, labeller, bar).run()
-        bar.set_description(f"labels: {labeller.solved:,} solved, {labeller.reused:,} reused")
+        bar.set_description_str(f"labels: {labeller.solved:,} solved, {labeller.reused:,} reused")
     if misses := policy.model.training["misses"]:
         _log.warning("%s", "\n  ".join(["The tolerance was not met:", *misses]))
     if (refused := policy.model.training["closed_loop"]["estimated_fallbacks"]) > FALLBACKS:
@@ -95,12 +96,12 @@ class _Distillation:
         self.curve: list[tuple[float, float]] = []
         self.candidates: list[_Candidate] = []
 
-        bar.set_description("running the MPC")
+        bar.set_description_str("running the MPC")
         self.judge = Judge(problem, settings, labeller, self.rng)
         self.curriculum = Curriculum(problem, self.judge.episodes, labeller, self.rng)
         self.teacher = teacher_for(self.judge, self.curriculum.region, labeller)
         self.judge.aim_at(self.teacher)
-        bar.set_description("finding the resting point")
+        bar.set_description_str("finding the resting point")
         rest = find_rest(self.teacher, labeller, 10 * self.judge.yardstick.steps)
         self.data = self.curriculum.batch(self.teacher, None, FEWEST_SAMPLES)
         typical = self.data[self.data.weight == 1]
@@ -114,8 +115,9 @@ class _Distillation:
         least: list[float] = []
         for net in ladder:
             least.append(self._try(net, last=net is ladder[-1], last_to_aim=net is last_to_aim))
+            hopeless = not self.aiming and _stuck(least, TRIES)  # never said of small sizes alone
             self.aiming &= net is not last_to_aim
-            if self._done() or (not self.aiming and _stuck(least, TRIES)):
+            if hopeless or self._done():
                 break
         return self._finish(self._best())
 
@@ -139,7 +141,7 @@ class _Distillation:
         return met or spent or self.clock.expired()
 
     def _stage(self, net: Perceptron) -> _Candidate:
-        self.bar.set_description("labelling")
+        self.bar.set_description_str("labelling")
         driver = self._best().policy if self.candidates else None
         wanted = min(SAMPLES_A_PARAMETER * net.p, MOST_SAMPLES) - len(self.data)
         fresh = max(wanted, min(len(self.data), MOST_SAMPLES) // 8)
@@ -154,7 +156,7 @@ class _Distillation:
             quick = not self.candidates and net.p <= SMALL  # leaves a model, however late it is
             return not quick and (self.work_left <= 0 or self.clock.expired())
 
-        self.bar.set_description(f"training {net}")
+        self.bar.set_description_str(f"training {net}")
         earlier = [candidate.fit for candidate in self.candidates if candidate.fit.net == net]
         theta = earlier[-1].last if earlier else net.initial(self.rng)
         result = fit(
@@ -165,10 +167,12 @@ class _Distillation:
         verdict = self.judge(policy)
         self.candidates.append(_Candidate(result, policy, verdict))
         _log.debug("%s on %d samples: %s", net, len(self.data), verdict)
+        if not self.bar.disable:
+            self.bar.write(f"{net}: {verdict.worst(aims=self.aiming)}", file=sys.stderr)
         return self.candidates[-1]
 
     def _finish(self, best: _Candidate) -> Policy:
-        self.bar.set_description("checking the steady state")
+        self.bar.set_description_str("checking the steady state")
         held_out = "one step of each episode, run by the best controller of the stages before"
         training = best.fit.summary(self.curve, held_out)
         back_off = np.subtract(*np.nan_to_num([self.teacher.x_limits, self.problem.x_limits]))

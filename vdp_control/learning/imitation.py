@@ -107,6 +107,7 @@ def train(samples: Samples, *, augment: int = 0, progress: bool = False, **optio
             f"the held-out command RMSE is {rmse:.3g} of half the span, and the tolerance "
             f"{settings.tolerance:g}: {errors.hotspot}"
         ]
+        logging.getLogger(__name__).warning("The tolerance was not met: %s", *training["misses"])
     training["met"] = not training["misses"]
     return Policy(build_model(problem, form.network(best.net, best.theta), region, training))
 
@@ -164,7 +165,7 @@ def _smallest(
     steered it, and their bound would not hold.
     """
     goal = settings.tolerance or AIM
-    bar = tqdm(desc="training", unit="round", disable=not progress)
+    bar = tqdm(desc="training", unit=" rounds", disable=not progress)
 
     def enough(rmse: float) -> bool:
         bar.set_postfix(rmse=rmse, refresh=False)
@@ -174,7 +175,7 @@ def _smallest(
     best, idle = None, 0
     with bar:
         for rung, net in enumerate(settings.ladder(len(form.read), form.problem.nu)):
-            bar.set_description(f"training {net}")
+            bar.set_description_str(f"training {net}")
             rng = np.random.default_rng([settings.seed, rung])
             theta = net.initial(rng)
             result = fit(form, net, theta, data, held_out, rounds=ROUNDS, rng=rng, enough=enough)

@@ -29,6 +29,8 @@ RANGE_FACTOR = 3
 """Over the whole range, the aim for the command RMSE is this many times that on trajectories."""
 FALLBACKS = 0.05
 """The share of steps at which the guard may take over. Training seeks half of it."""
+KEPT = 1e-6
+"""Of a range: the solver's tolerance, within which the MPC counts as keeping a limit."""
 RESTING = 0.02
 """Of the widest range of a weighted state: how far from the MPC's rest the loop may end."""
 SAFETY = 0.8
@@ -77,9 +79,13 @@ class Verdict:
     def __str__(self) -> str:
         return "; ".join(map(str, self.checks))
 
+    def worst(self, *, aims: bool) -> Check:
+        """Return the check with the most strain, with or without the `aims`."""
+        counted = (check for check in self.checks if aims or check.need is not Need.AIM)
+        return max(counted, key=lambda check: check.strain)
+
     def strain(self, *, aims: bool) -> float:
-        """Return the worst among the checks, with or without the `aims`."""
-        return max(check.strain for check in self.checks if aims or check.need is not Need.AIM)
+        return self.worst(aims=aims).strain
 
     @property
     def rank(self) -> tuple[float, ...]:
@@ -145,6 +151,7 @@ class Judge:
         gap = abs(extra.sum()) / total
         doubt = 0.0 if loop.diverged else 3 * extra.std() * math.sqrt(len(extra)) / total
         fallbacks = self._fallbacks(loop.network, policy.model.region)
+        crossings = int(np.count_nonzero(loop.network.violation[loop.mpc.violation < KEPT]))
         aim = settings.tolerance or AIM
         checks = [
             Check(
@@ -160,6 +167,7 @@ class Judge:
                 RANGE_FACTOR * aim,
                 Need.AIM,
             ),
+            Check("the count of episodes that cross a limit", crossings, 0.5, Need.AIM),
         ]
         if settings.tolerance:
             checks.append(Check("the command RMSE on trajectories", _rmse(along), aim))
