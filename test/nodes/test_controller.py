@@ -129,7 +129,7 @@ def test_disabled_it_is_silent_and_takes_only_a_fitting_model(robot, tmp_path):
     unsafe = saved(tmp_path, "unsafe.onnx", PROBLEM.replace(inputs={"u": {"safe": None}}))
     faster = saved(tmp_path, "faster.onnx", PROBLEM.replace(step=0.25))
     (tmp_path / "cut.onnx").write_bytes(Path(second).read_bytes()[:200])
-    robot.start("nn", model=first, enabled=False, require_safe=True, guard="off")
+    node = robot.start("nn", model=first, enabled=False, require_safe=True, guard="off")
     peer = Peer(robot)
 
     def follows(model):
@@ -156,6 +156,7 @@ def test_disabled_it_is_silent_and_takes_only_a_fitting_model(robot, tmp_path):
     assert len(peer.commands) == sent
     assert robot.set_parameter("nn_node", "model", second).successful
     assert follows(second)
+    assert f"disabled: call {robot.namespace}/nn_node/enable" in node.errors()
 
 
 def test_the_network_is_guarded_by_default_and_the_node_is_lean(robot, tmp_path):

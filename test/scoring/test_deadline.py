@@ -37,7 +37,16 @@ def test_every_cold_call_is_a_fallback_after_a_reset(monkeypatch):
     assert events[30:] == [("not called yet", "mpc")] * 30
 
 
-@pytest.mark.parametrize("options", [["--deadline", 0], ["--priority", 100], ["--cpus", 4000]])
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--deadline", 0],
+        ["--deadline", "nan"],
+        ["--deadline", "2ms"],
+        ["--priority", 100],
+        ["--cpus", 4000],
+    ],
+)
 def test_bad_options_are_refused(vdp, model, options):
     result = vdp("deadline", model, *options)
     assert result.exit_code == 2

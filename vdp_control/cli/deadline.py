@@ -10,12 +10,7 @@ from vdp_control.cli.output import show
 
 @click.command()
 @click.argument("model")
-@click.option(
-    "--deadline",
-    type=click.FloatRange(0, 1e6, min_open=True),
-    metavar="SECONDS",
-    help="By default the problem's step.",
-)
+@click.option("--deadline", metavar="SECONDS", help="By default the problem's step.")
 @click.option(
     "--guard",
     type=click.Choice(["mpc", "safe", "off"]),
@@ -29,20 +24,24 @@ from vdp_control.cli.output import show
 @click.option("--lock-memory", is_flag=True, help="Keep memory from being paged out.")
 @seed_option
 @json_option
-def command(model: str, as_json: bool, **options: Any) -> None:
+def command(model: str, deadline: str | None, as_json: bool, **options: Any) -> None:
     """Check that a model meets a deadline on this computer.
 
     Times the MPC, the guarded network and a cold fallback, without ROS. The status is 1 if one
     call of the network or of its fallback takes longer than the deadline.
     """
+    from pydantic import RootModel
+
     from vdp_control.control.host import RealTime
     from vdp_control.errors import RunError
     from vdp_control.model.file import read_model
     from vdp_control.problem.documents import validate
+    from vdp_control.problem.fields import Positive
     from vdp_control.scoring.deadline import check_deadline
 
     validate(RealTime, {name: options.pop(name) for name in RealTime.model_fields}, "").apply()
-    result = check_deadline(read_model(model), progress=True, **options)
+    seconds = validate(RootModel[Positive | None], deadline, "--deadline, in seconds").root
+    result = check_deadline(read_model(model), deadline=seconds, progress=True, **options)
     show(result, as_json)
     if not result["meets"]:
         raise RunError(f"{model} misses the deadline of {result['deadline_s']:g} s")

@@ -139,4 +139,8 @@ def _join_graph(name: str, arguments: list[str]) -> Node:
         rclpy.init(args=[name, *arguments], signal_handler_options=SignalHandlerOptions.NO)
         return Node(name, automatically_declare_parameters_from_overrides=True)
     except RuntimeError as error:
+        if str(error).startswith("["):  # the list of the arguments that it did not understand
+            raise InputError(
+                f"ROS does not know {error}: put -p before each NAME:=VALUE"
+            ) from error
         raise InputError(f"ROS could not start: {error}") from error

@@ -56,7 +56,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
         self._status, self._answered = Status(Outcome.NONE), 0
         self._ready = not wiring.references  # a simulated plant waits for this
         self._reported: object = None
-        self._report_due, self._fault = 0.0, ""
+        self._report_due, self._logged = 0.0, ""
 
         self._encode_sample = SampleEncoder(controller.problem).encode
         self._outputs = [
@@ -134,7 +134,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
             sent = "no safe command to send" if loop.problem.u_safe is None else "safe command sent"
             level, message = ERROR, f"{loop.fault}: {sent}"
         elif not loop.enabled:
-            level, message = WARN, "disabled"
+            level, message = WARN, f"disabled: call {self.ros.get_fully_qualified_name()}/enable"
         elif loop.awaited and not self.lockstep:
             level, message = WARN, f"waiting for {loop.awaited}"
         else:
@@ -142,9 +142,13 @@ class ControllerNode(BaseNode[ControllerParameters]):
             level, message = OK if well and not status.reason else WARN, str(status)
         counts = {str(status): count for status, count in self._statuses.items()}
         self._diagnostics.publish(level, message, {"dropped_messages": self.dropped, **counts})
-        if loop.fault != self._fault:
-            self._fault = loop.fault
-            self.log.warning(message if loop.fault or not loop.enabled else "resumed")
+        line = "in command" if message == str(status) else message
+        if line != self._logged and (loop.fault or not self.simulated):
+            self._logged = line
+            if loop.fault:
+                self.log.warning(line)
+            else:
+                self.log.info(line)
 
     def _on_enable(self, request: Any, response: Any) -> Any:
         [result] = self.ros.set_parameters([Parameter("enabled", value=request.data)])
