@@ -1,6 +1,8 @@
 """The `vdp` command: one module a verb, imported when it is asked for."""
 
 import logging
+import os
+import sys
 from importlib import import_module
 from typing import Any, cast
 
@@ -67,3 +69,5 @@ def main() -> None:
     Exit status: 0 done, 1 a run or a check failed, 2 bad input.
     """
     logging.basicConfig(format="%(message)s")
+    if not sys.stderr.isatty():  # a log file keeps every frame of a progress bar
+        os.environ.setdefault("TQDM_MININTERVAL", "5")

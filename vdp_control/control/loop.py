@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,7 +49,7 @@ class _Topic:
     """A source of some of the states."""
 
     name: str
-    index: Array | slice
+    positions: Sequence[int]
     gap: int
     """Between its last two stamps."""
     stamp: int | None = None
@@ -81,12 +81,13 @@ class Loop:
         """Why the controller is not in command, or "" when all is well."""
         self._z = np.full(problem.nz, np.nan)
         self._x, self._ref, self.u_prev = problem.split(self._z)
+        self._cells: Any = self._z.data  # after a sleep, far quicker to write than through numpy
         self.u_prev[:] = assigned_vector(
             settings.u_prev, problem.input_names, "u_prev", problem.u_start
         )
         self._slots = Slots(round(problem.step * 1e9))
         self._topics = {
-            name: _Topic(name, _index(positions, problem.nx), self._slots.step)
+            name: _Topic(name, positions, self._slots.step)
             for name, positions in (topics or {"state": range(problem.nx)}).items()
         }
         self._lead, *self._others = self._topics.values()
@@ -123,7 +124,8 @@ class Loop:
             self.controller.reset()
         source.stamp, source.heard = stamp, now
         source.finite = math.isfinite(sum(values))
-        self._x[source.index] = values
+        for i, value in zip(source.positions, values, strict=True):
+            self._cells[i] = value
         if source is self._lead:
             self._stamp, self._pending = stamp, self._slots.is_open(stamp, source.gap)
             while self._scheduled and self._scheduled[0][0] <= stamp:
@@ -258,8 +260,3 @@ class Loop:
         if controller.problem.u_safe is None and self.problem.u_safe is not None:
             raise InputError("the new controller lacks a `safe` value for an input")
         self._install(controller)
-
-
-def _index(positions: Sequence[int], size: int) -> Array | slice:
-    """Index with a slice where that does, as it is several times quicker."""
-    return slice(None) if list(positions) == list(range(size)) else np.array(positions, np.intp)

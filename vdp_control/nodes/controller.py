@@ -20,6 +20,7 @@ from vdp_control.errors import InputError, VdpError
 from vdp_control.nodes.base import QUEUE, BaseNode, run_node
 from vdp_control.nodes.diagnostics import ERROR, OK, PERIOD, WARN, Diagnostics
 from vdp_control.nodes.parameters import ControllerParameters, MpcParameters, NnParameters
+from vdp_control.nodes.polling import Poller
 from vdp_control.nodes.problem_topic import advertise_problem
 from vdp_control.nodes.progress import Progress
 from vdp_control.nodes.spin import Spinner
@@ -57,6 +58,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
         self._ready = not wiring.references  # a simulated plant waits for this
         self._reported: object = None
         self._report_due, self._logged = 0.0, ""
+        self._poller = Poller(0.0 if self.lockstep else parameters.poll)
 
         self._encode_sample = SampleEncoder(controller.problem).encode
         self._outputs = [
@@ -91,7 +93,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
                 loop.disable()  # the plant's silence from here on is no fault
         if now >= self._report_due or self._reported != (loop.fault, loop.enabled, self._status):
             self._report()
-        return loop.next_check
+        return min(loop.next_check, self._poller.wake_at(now))
 
     def close(self) -> None:
         if self._loop.enabled and not self.lockstep:
@@ -125,6 +127,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
         self._publish_sample(self._encode_sample(stamp, source_of(status), sample))
         self._status, self._answered = status, stamp
         self._statuses[status] += 1
+        self._poller.answered(self.spinner.woke)
 
     def _report(self) -> None:
         loop, status = self._loop, self._status

@@ -8,7 +8,7 @@ from vdp_control.control.host import RealTime
 from vdp_control.control.settings import LoopSettings, PlantSettings, ReferenceSettings
 from vdp_control.errors import InputError
 from vdp_control.problem.assignments import Assignments, assigned
-from vdp_control.problem.fields import Number, Positive, Section, Whole, finite
+from vdp_control.problem.fields import Finite, Number, Positive, Section, Whole, finite
 from vdp_control.problem.loading import bundled_problems, load_problem
 from vdp_control.problem.problem import Problem
 
@@ -72,6 +72,9 @@ class ControllerParameters(RealTime, LoopSettings, ProblemSource):
     )
     max_iterations: Whole | None = Field(
         None, ge=1, description="Cap on the MPC's iterations a step. By default the solver's own."
+    )
+    poll: Finite = Field(
+        0.0006, ge=0, description="Seconds to stay awake on either side of an expected state."
     )
 
     @model_validator(mode="after")
