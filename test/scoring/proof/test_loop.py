@@ -9,7 +9,7 @@ from vdp_control.model.file import build_model
 from vdp_control.native.program import Program
 from vdp_control.problem.expressions import FUNCTIONS
 from vdp_control.scoring.proof.loop import LoopEnclosure
-from vdp_control.scoring.proof.tape import OutOfScope
+from vdp_control.scoring.proof.tape import OutOfScope, Tape
 
 STEPS, ERROR = 6, 1e-4
 
@@ -96,3 +96,9 @@ def test_the_test_above_uses_every_function_that_is_continuous():
 def test_what_cannot_be_attempted_is_named(problem, hidden, reason):
     with pytest.raises(OutOfScope, match=reason):
         LoopEnclosure(random_model(problem, hidden))
+
+
+@pytest.mark.parametrize("exponent", range(-7, 8))
+def test_a_power_is_exact_where_a_zero_parameter_leaves_its_base_constant(exponent):
+    power = (2 + 0.0 * Tape(1).term(0)) ** exponent
+    assert not power.weights and power.constant == 2.0**exponent

@@ -185,11 +185,11 @@ def _power(a: Term, b: Term) -> Term:
         return (b * a.apply(Kind.LOG)).apply(Kind.EXP)
     if b.constant < 0:
         return _power(1 / a, -b)
-    result = a.tape.total([(1.0, 1)])
-    for bit in f"{int(b.constant):b}":
+    result = a if b.constant else a.tape.total([(1.0, 1)])
+    for bit in f"{int(b.constant):b}"[1:]:
         result *= result
         if bit == "1":
-            result = result * a if result.weights else a
+            result *= a
     return result
 
 
