@@ -108,3 +108,10 @@ def test_bad_options_are_refused_and_change_nothing(vdp, saved, options, message
     result = vdp("certify", path, *options.split())
     assert result.exit_code == 2 and message in result.stderr
     assert read_model(path).certificate is None
+
+
+def test_a_copy_that_cannot_be_written_is_refused_before_any_work(vdp, saved, monkeypatch):
+    path = saved()
+    monkeypatch.setattr("vdp_control.scoring.certification.certify", None)
+    result = vdp("certify", path, "--save-as", f"{path}/copy.onnx")
+    assert result.exit_code == 2 and "not a writable folder" in result.stderr

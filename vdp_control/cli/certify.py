@@ -11,6 +11,7 @@ from vdp_control.cli.output import show
 from vdp_control.cli.pages import report_option
 from vdp_control.cli.scenario import values_option
 from vdp_control.errors import InputError, RunError
+from vdp_control.files import check_writable
 
 
 @click.command("certify")
@@ -73,6 +74,8 @@ def command(
         raise InputError("--save-as and --no-store contradict each other")
     if output and output.suffix.lower() != ".onnx":
         raise InputError(f"--save-as needs a name that ends in .onnx, not {output}")
+    if output:
+        check_writable(output)
     if report:
         from vdp_control.report.certificate import certificate_section
         from vdp_control.report.page import write_page
