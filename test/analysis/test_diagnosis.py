@@ -8,9 +8,10 @@ from vdp_control.analysis import diagnosis
 from vdp_control.analysis.data import simulated_data
 from vdp_control.analysis.diagnosis import diagnose
 from vdp_control.learning.fitting import fit
-from vdp_control.learning.form import Form, nominal_box
+from vdp_control.learning.form import Form
 from vdp_control.learning.perceptron import Perceptron
 from vdp_control.model.file import build_model
+from vdp_control.scoring.points import nominal_box
 
 PROBLEM = load_problem("van_der_pol")
 

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 
-from vdp_control.learning.form import Form, nominal_box
+from vdp_control.learning.form import Form
 from vdp_control.learning.loss import Pass
 from vdp_control.learning.perceptron import Perceptron
 from vdp_control.model.file import build_model
 from vdp_control.model.runtime import open_session
+from vdp_control.scoring.points import nominal_box
 
 
 def setup(problem, rest):

@@ -6,9 +6,9 @@ import pytest
 import vdp_control as vc
 from vdp_control.errors import InputError
 from vdp_control.learning import imitation
-from vdp_control.learning.form import nominal_box
 from vdp_control.recording.recorder import Recorder
 from vdp_control.recording.samples import Samples
+from vdp_control.scoring.points import nominal_box
 from vdp_control.scoring.scores import Yardstick
 
 

@@ -10,11 +10,11 @@ from vdp_control.arrays import Array
 from vdp_control.control.episodes import draw_episodes, run_episodes
 from vdp_control.control.mpc import MPC
 from vdp_control.errors import InputError, RunError
-from vdp_control.learning.form import nominal_box
 from vdp_control.learning.labelled import Labelled
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.samples import Samples
 from vdp_control.scoring import bounds
+from vdp_control.scoring.points import finished, nominal_box
 
 EPISODE = 40  # steps
 MOST_EPISODES = 25_000
@@ -93,8 +93,7 @@ def simulated_data(problem: Problem, samples: int, *, seed: int, progress: bool 
 
 def _episodes(mpc: MPC, first: int, n: int, each: int, rng: np.random.Generator) -> Labelled:
     run = run_episodes(mpc, *draw_episodes(mpc.problem, n, EPISODE, rng), steps=EPISODE)
-    solved = [code for code in np.unique(run.codes) if code >= 0 and mpc.describe(int(code)).ok]
-    kept = np.flatnonzero(np.isin(run.codes, solved).all(axis=1))
+    kept = np.flatnonzero(finished(mpc.problem, run.codes).all(axis=1))
     steps = rng.random((len(kept), EPISODE)).argsort(axis=1)[:, :each].ravel()
     rows = np.repeat(kept, each)
     return Labelled(run.z[rows, steps], run.u[rows, steps], np.ones(len(rows)), first + rows)

@@ -15,8 +15,8 @@ from vdp_control.analysis.regression import NetworkRegression
 from vdp_control.analysis.spectrum import Kernel
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError
-from vdp_control.learning.form import nominal_box
 from vdp_control.scoring import bounds
+from vdp_control.scoring.points import nominal_box
 
 CAUTION = 0.25
 """The default step is this over the largest eigenvalue, which leaves that room to grow."""

@@ -9,10 +9,10 @@ from vdp_control.arrays import Array
 from vdp_control.control.episodes import Episodes, draw_episodes, run_episodes
 from vdp_control.control.policy import Policy
 from vdp_control.learning import sampling
-from vdp_control.learning.form import nominal_box
 from vdp_control.learning.labelled import Labelled
-from vdp_control.learning.labelling import Labeller, infeasible
+from vdp_control.learning.labelling import Labeller
 from vdp_control.problem.problem import Problem
+from vdp_control.scoring.points import infeasible, nominal_box
 
 SURVEY_EPISODES, SURVEY_STEPS = 500, 30
 STEPS_A_DRAW = 300_000

@@ -10,6 +10,7 @@ from vdp_control.learning.perceptron import Perceptron
 from vdp_control.learning.rest import Rest, resting_points
 from vdp_control.model.network import Network
 from vdp_control.problem.problem import Problem
+from vdp_control.scoring.points import nominal_box
 
 ON_LIMIT = 1e-6
 """Of an input's span: a label this near to a limit is on it."""
@@ -111,8 +112,3 @@ class Form:
         u_prev, change = self.problem.split(z)[2], self.problem.u_max_change
         limits = self.problem.u_limits.T
         return np.clip(u_prev - change, *limits), np.clip(u_prev + change, *limits)
-
-
-def nominal_box(problem: Problem) -> Array:
-    """Return the box of z, (nz, 2): the ranges of states and references, and the input limits."""
-    return np.vstack([problem.x_range, problem.r_range, problem.u_limits])

@@ -14,11 +14,11 @@ from vdp_control.control.episodes import Episodes, draw_episodes, run_episodes
 from vdp_control.control.policy import Policy
 from vdp_control.errors import RunError
 from vdp_control.learning import sampling
-from vdp_control.learning.form import nominal_box
-from vdp_control.learning.labelling import Labeller, finished, shared_mpc
+from vdp_control.learning.labelling import Labeller, shared_mpc
 from vdp_control.learning.settings import AIM, DistillSettings
 from vdp_control.problem.problem import Problem
 from vdp_control.scoring.commands import CommandErrors
+from vdp_control.scoring.points import finished, nominal_box
 from vdp_control.scoring.scores import VIOLATION, ClosedLoop, Yardstick
 
 STEPS_IN_ALL = 60_000

@@ -17,14 +17,14 @@ from typing import Any
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.control.controller import Status
 from vdp_control.control.episodes import Episodes, run_episodes
-from vdp_control.control.mpc import MPC, describe_solve, mpc_kernel
+from vdp_control.control.mpc import MPC, mpc_kernel
 from vdp_control.errors import InputError, RunError
 from vdp_control.files import cache_folder, write_atomically
 from vdp_control.learning.labelled import Labelled
 from vdp_control.native.program import Program
 from vdp_control.problem.problem import Problem
+from vdp_control.scoring.points import finished, infeasible
 
 STEPS, PATHS = 2000, 250
 """The most solves, and the most paths, in a part. It holds two episodes at the least."""
@@ -145,21 +145,6 @@ def open_labeller(scheduler: str | None = None) -> Iterator[Labeller]:
 def shared_mpc(problem: Problem) -> MPC:
     """Return this process's MPC for episodes, which run on copies of it."""
     return MPC(problem)
-
-
-def finished(problem: Problem, codes: Array) -> Array:
-    """Tell which of the MPC's step codes belong to commands that are fit to be labels."""
-    return _having(problem, codes, lambda status: status.ok)
-
-
-def infeasible(problem: Problem, codes: Array) -> Array:
-    """Tell at which of them the state limits could not be met."""
-    return _having(problem, codes, lambda status: bool(status.limits))
-
-
-def _having(problem: Problem, codes: Array, wanted: Callable[[Status], bool]) -> Array:
-    seen = np.unique(codes[codes >= 0]).tolist()
-    return np.isin(codes, [code for code in seen if wanted(describe_solve(problem, code))])
 
 
 def _follow(problem: Problem, paths: Array) -> tuple[Array, ...]:

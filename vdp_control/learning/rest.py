@@ -8,9 +8,10 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError
 from vdp_control.learning.equilibria import equilibria
-from vdp_control.learning.labelling import Labeller, finished
+from vdp_control.learning.labelling import Labeller
 from vdp_control.problem.expressions import evaluate
 from vdp_control.problem.problem import Problem
+from vdp_control.scoring.points import finished
 
 Rest = Mapping[str, str]
 

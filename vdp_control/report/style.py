@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-BLUE, RED, GREEN, PURPLE, ORANGE, SKY = COLOURS
+BLUE, RED, GREEN, _, ORANGE, _ = COLOURS
 GREY = "#777777"
 
 

@@ -15,6 +15,7 @@ from vdp_control.control.mpc import MPC
 from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError, RunError
 from vdp_control.scoring.commands import CommandErrors
+from vdp_control.scoring.points import finished, nominal_box
 
 VIOLATION = 1e-3
 """A limit counts as broken when a state exceeds it by this share of the state's range."""
@@ -128,7 +129,7 @@ class Yardstick:
         episodes = _STEPS_IN_ALL // self.steps if episodes is None else episodes
         if not 1 <= episodes <= MAX_EPISODES:
             raise InputError(f"episodes must be from 1 to {MAX_EPISODES}, not {episodes}")
-        box = np.vstack([problem.x_range, problem.r_range, problem.u_limits])
+        box = nominal_box(problem)
         self._scattered = rng.uniform(box[:, 0], box[:, 1], (_RANGE_POINTS, problem.nz))
         self._rest_starts = draw_episodes(problem, _RESTS, 1, rng)[0]
         shares = np.tile(np.linspace(0.05, 0.95, _RESTS)[:, None], problem.nr)
@@ -145,8 +146,7 @@ class Yardstick:
     def on_trajectories(self, policy: Policy) -> CommandErrors:
         """Compare the commands at each step that the MPC solved in its episodes."""
         episodes = self._episodes
-        codes = [c for c in np.unique(episodes.codes) if c >= 0 and self.mpc.describe(int(c)).ok]
-        solved = np.isin(episodes.codes, codes)
+        solved = finished(self.problem, episodes.codes)
         return self._compare(policy, episodes.z[solved], episodes.u[solved])
 
     def on_range(self, policy: Policy) -> CommandErrors:

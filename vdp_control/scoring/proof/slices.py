@@ -12,6 +12,7 @@ from tqdm import tqdm
 from vdp_control.arrays import Array
 from vdp_control.control.policy import Policy
 from vdp_control.native.program import Program, cores
+from vdp_control.scoring.points import nominal_box
 from vdp_control.scoring.proof.claim import Claim
 from vdp_control.scoring.proof.loop import LoopEnclosure
 from vdp_control.scoring.proof.rounding import command_bounds
@@ -121,7 +122,7 @@ class Prover:
             program(np.c_[z, z], Goal.CELL, 0)
             hull = program.view(search.trail)[: program.view(search.work)[0]]
             needed = np.maximum(needed, abs(hull - (rest + shear @ z)[:, None]).max(axis=(0, 2)))
-        scale = np.ptp(np.vstack([problem.x_range, problem.r_range, problem.u_limits]), axis=1)
+        scale = np.ptp(nominal_box(problem), axis=1)
         scale *= (self.claim.band / scale[: problem.nx])[self.claim.banded].min()
         for size in CORE_SIZES:
             core[:] = 1.5 * needed + size * scale

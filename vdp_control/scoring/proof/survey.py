@@ -10,9 +10,8 @@ from vdp_control.control.policy import Policy
 from vdp_control.problem.problem import Problem
 from vdp_control.scoring.certificate import Failure
 from vdp_control.scoring.proof.claim import Claim
-from vdp_control.scoring.statistical import by_name
+from vdp_control.scoring.statistical import BATCH_STEPS, by_name
 
-BATCH_STEPS = 2**19
 STALLED = 0.999
 """A run has stopped approaching if its miss is still this share of what it was half the run ago."""
 
