@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from vdp_control.files import bundled
+
 BAG = Path(__file__).parents[1] / "recording" / "first_release_bag"
 
 
@@ -16,6 +18,29 @@ def test_a_problem(inspect, vdp):
     result = inspect("quadcopter")
     assert (result["kind"], len(result["states"]), result["deployable"]) == ("problem", 10, True)
     assert "horizon: 15" in vdp("inspect", "quadcopter").stdout
+
+
+def test_a_wiring(inspect):
+    result = inspect(bundled("config", "wiring", "turtlebot.yaml"))
+    assert (result["kind"], result["references"]["x"]) == ("wiring", {"constant": 0})
+    assert result["states"]["heading"] == {"topic": "/imu", "type": "Imu", "field": "yaw"}
+    assert inspect(bundled("config", "wiring", "standard.yaml")) == {"kind": "wiring"}
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("states: {x: {topic: /imu, type: Imu, field: yaww}}", "did you mean 'yaw'"),
+        ("states: {x: {topik: /imu, type: Imu}}", "did you mean 'topic'"),
+        ("state: {x: {topic: /x, type: Float64}}", "valid: states, references, inputs"),
+        ("states: {x: {range: [0, 1]}}", "step: is missing"),
+        ("states: {x: {range: [0, 1], scale: 2}}", "valid: range, limits, start"),
+    ],
+)
+def test_a_faulty_file_is_judged_as_what_it_is_meant_to_be(vdp, tmp_path, text, complaint):
+    (tmp_path / "file.yaml").write_text(text)
+    result = vdp("inspect", tmp_path / "file.yaml")
+    assert result.exit_code == 2 and complaint in result.stderr
 
 
 def test_a_model(inspect):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @click.argument("path")
 @json_option
 def command(path: str, as_json: bool) -> None:
-    """Check and describe a problem, a model (.onnx) or a bag (a folder, .mcap or .db3).
+    """Check and describe a problem, a wiring, a model (.onnx) or a bag (a folder, .mcap or .db3).
 
     A bare name is a bundled problem, and NAME.onnx a bundled model.
     """
@@ -28,9 +28,17 @@ def command(path: str, as_json: bool) -> None:
     elif Path(path).suffix.lower() == ".onnx":
         show(_model(path, whole=as_json), as_json)
     else:
-        from vdp_control.problem.loading import load_problem
+        show(_document(path), as_json)
 
-        show({"kind": "problem"} | _problem(load_problem(path)), as_json)
+
+def _document(path: str) -> dict[str, Any]:
+    from vdp_control.problem.documents import read_yaml
+    from vdp_control.problem.loading import load_problem
+    from vdp_control.recording.wiring import check_wiring, is_wiring
+
+    if Path(path).is_file() and is_wiring(content := read_yaml(path)):
+        return {"kind": "wiring"} | check_wiring(content, path).model_dump(exclude_defaults=True)
+    return {"kind": "problem"} | _problem(load_problem(path))
 
 
 def _problem(problem: "Problem") -> dict[str, Any]:

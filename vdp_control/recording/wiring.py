@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import pydantic
 
@@ -106,18 +106,44 @@ def load_wiring(wiring: str | os.PathLike[str] | Wiring | None, problem: Problem
         bare = os.fspath(wiring) == Path(wiring).name and not Path(wiring).is_file()
         wiring = example if bare and example.is_file() else wiring
         file = validate(WiringFile, read_yaml(wiring), str(wiring))
+    return _connect(file, wiring, problem.state_names, problem.reference_names, problem.input_names)
+
+
+def is_wiring(content: dict[str, Any]) -> bool:
+    """Tell a wiring file's content from a problem's, even where it has mistakes."""
+    sections = [section for section in content.values() if isinstance(section, dict)]
+    entries = [entry for section in sections for entry in section.values()]
+    keys = {key for entry in entries if isinstance(entry, dict) for key in entry}
+    blank = content.keys() <= _STANDARD.keys() and not any(content.values())
+    return blank or ("dynamics" not in content and bool(keys & {"topic", "type", "constant"}))
+
+
+def check_wiring(content: dict[str, Any], source: str) -> WiringFile:
+    """Check all of a wiring file but that its names are a problem's."""
+    file = validate(WiringFile, content, source)
+    _connect(file, source, tuple(file.states), tuple(file.references), tuple(file.inputs))
+    return file
+
+
+def _connect(
+    file: WiringFile,
+    source: object,
+    state_names: tuple[str, ...],
+    reference_names: tuple[str, ...],
+    input_names: tuple[str, ...],
+) -> Wiring:
     try:
-        states = _ports("states", file.states, problem.state_names)
-        references = _ports("references", file.references, problem.reference_names)
-        inputs = _ports("inputs", file.inputs, problem.input_names)
+        states = _ports("states", file.states, state_names)
+        references = _ports("references", file.references, reference_names)
+        inputs = _ports("inputs", file.inputs, input_names)
         types: dict[str, str] = {}
         for port in (*states, *references, *inputs):
             if types.setdefault(port.topic, port.msgtype) != port.msgtype:
                 raise InputError(f"{port.topic} is both {types[port.topic]} and {port.msgtype}")
     except InputError as error:
-        raise InputError(f"{wiring}: {error}") from None
+        raise InputError(f"{source}: {error}") from None
     constants = {
-        problem.reference_names.index(name): wire.constant
+        reference_names.index(name): wire.constant
         for name, wire in file.references.items()
         if wire.constant is not None
     }
