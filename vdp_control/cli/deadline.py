@@ -6,17 +6,13 @@ import click
 
 from vdp_control.cli.options import json_option, seed_option
 from vdp_control.cli.output import show
+from vdp_control.cli.scenario import guard_option
 
 
 @click.command()
 @click.argument("model")
 @click.option("--deadline", metavar="SECONDS", help="By default the problem's step.")
-@click.option(
-    "--guard",
-    type=click.Choice(["mpc", "safe", "off"]),
-    default="mpc",
-    help="What answers where the model is not trusted.",
-)
+@guard_option
 @click.option("--max-iterations", type=click.IntRange(min=1), help="Cap the fallback's work.")
 @click.option("--steps", type=click.IntRange(1, 10**6), default=1000, help="Calls to time of each.")
 @click.option("--priority", type=int, help="SCHED_FIFO priority, 1 to 99.")

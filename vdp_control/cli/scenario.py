@@ -27,15 +27,16 @@ def values_option(
     )
 
 
+guard_option = click.option(
+    "--guard",
+    type=click.Choice(["mpc", "safe", "off"]),
+    default="mpc",
+    help="What answers where the model is not trusted.",
+)
 _OPTIONS = [
     click.argument("problem", required=False),
     click.option("--model", metavar="FILE", help="Control with this model instead of the MPC."),
-    click.option(
-        "--guard",
-        type=click.Choice(["mpc", "safe", "off"]),
-        default="mpc",
-        help="What answers where the model is not trusted.",
-    ),
+    guard_option,
     click.option("--max-iterations", type=click.IntRange(min=1), help="Cap the MPC's work a step."),
     click.option("--duration", type=float, default=60.0, help="Simulated seconds."),
     seed_option,

@@ -25,12 +25,12 @@ def command(
 
     PROBLEM is a file or a bundled name. The default is the model's problem, or van_der_pol.
     """
-    from vdp_control.control.building import build_controller
+    from vdp_control.control.building import build_closed_loop
     from vdp_control.control.simulator import simulate
-    from vdp_control.problem.loading import load_problem
 
-    plant = load_problem(problem or "van_der_pol") if problem or not model else None
-    controller = build_controller(plant, model, guard=guard, max_iterations=max_iterations)
+    plant, controller = build_closed_loop(
+        problem, model, guard=guard, max_iterations=max_iterations
+    )
     with ExitStack() as stack:
         recorder = None
         if bag:
@@ -38,7 +38,7 @@ def command(
 
             recorder = stack.enter_context(Recorder(bag, controller.problem))
         run = simulate(
-            plant or controller.problem,
+            plant,
             controller,
             realtime=realtime,
             progress=True,

@@ -11,7 +11,7 @@ from vdp_control.control.controller import KernelController
 from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError, unknown_name
 from vdp_control.model.file import Model, read_model
-from vdp_control.problem.loading import load_problem
+from vdp_control.problem.loading import DEFAULT_PROBLEM, load_problem
 from vdp_control.problem.problem import Problem
 
 GUARDS = ("mpc", "safe", "off")
@@ -46,6 +46,19 @@ def build_controller(
         return Policy(model)
     cap = guarding.MAX_ITERATIONS if max_iterations is None else max_iterations
     return guarding.Guard(Policy(model), fallback=guard, max_iterations=cap)
+
+
+def build_closed_loop(
+    problem: Problem | str | os.PathLike[str] | None,
+    model: str | os.PathLike[str] | None,
+    *,
+    guard: str,
+    max_iterations: int | None,
+) -> tuple[Problem, KernelController]:
+    """Return the problem to simulate, by default the model's, and its controller."""
+    given = load_problem(problem or DEFAULT_PROBLEM) if problem or not model else None
+    controller = build_controller(given, model, guard=guard, max_iterations=max_iterations)
+    return given or controller.problem, controller
 
 
 def _check_fit(own: Problem, problem: Problem) -> None:

@@ -41,12 +41,7 @@ def simulate(
     """
     problem, scenario = load_problem(problem), validate(Scenario, settings, "")
     problem.check_fits(controller.problem)
-    steps = scenario.steps(problem.step)
-    if steps > MAX_STEPS:
-        raise InputError(
-            f"duration: {scenario.duration:g} s is past the limit of {MAX_STEPS:,} steps "
-            f"of {problem.step:g} s"
-        )
+    steps = checked_steps(scenario, problem)
     references = References(problem, scenario.reference, seed=scenario.seed)
     plant, loop = Plant(problem, scenario), Loop(controller, scenario, lockstep=True)
 
@@ -72,3 +67,14 @@ def simulate(
             observer(measured, answer)
     sources = [status.source for status in statuses]
     return Run(problem, x, ref, u[:-1].copy(), u[1:], sources, compute_time, statuses)
+
+
+def checked_steps(scenario: Scenario, problem: Problem) -> int:
+    """Count the steps of a run, or refuse one that is too long to hold in memory."""
+    steps = scenario.steps(problem.step)
+    if steps > MAX_STEPS:
+        raise InputError(
+            f"duration: {scenario.duration:g} s is past the limit of {MAX_STEPS:,} steps "
+            f"of {problem.step:g} s"
+        )
+    return steps

@@ -9,10 +9,8 @@ from vdp_control.control.settings import LoopSettings, PlantSettings, ReferenceS
 from vdp_control.errors import InputError
 from vdp_control.problem.assignments import Assignments, assigned
 from vdp_control.problem.fields import Finite, Number, Positive, Section, Whole, finite
-from vdp_control.problem.loading import bundled_problems, load_problem
+from vdp_control.problem.loading import DEFAULT_PROBLEM, bundled_problems, load_problem
 from vdp_control.problem.problem import Problem
-
-DEFAULT_PROBLEM = "van_der_pol"
 
 
 class Common(Section):

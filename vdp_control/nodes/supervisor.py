@@ -10,16 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from vdp_control.arrays import Array
-from vdp_control.control.building import build_controller
+from vdp_control.control.building import build_closed_loop
 from vdp_control.control.plant import Plant
 from vdp_control.control.run import Run
 from vdp_control.control.settings import Scenario
-from vdp_control.control.simulator import MAX_STEPS
-from vdp_control.errors import InputError, RunError
+from vdp_control.control.simulator import checked_steps
+from vdp_control.errors import RunError
 from vdp_control.nodes.graph import SIMULATED_NAMESPACE, simulated
 from vdp_control.nodes.processes import run_processes
 from vdp_control.problem.documents import validate
-from vdp_control.problem.loading import load_problem
 from vdp_control.problem.problem import Problem
 from vdp_control.problem.references import References
 from vdp_control.recording.runs import read_run
@@ -71,12 +70,10 @@ def run_graph(
     scenario = validate(Scenario, settings, "")
     if bag:
         check_new(bag)
-    given = load_problem(problem or "van_der_pol") if problem or not model else None
-    controller = build_controller(given, model, guard=guard, max_iterations=max_iterations)
-    plant = Plant(given or controller.problem, scenario).problem
+    plant, _ = build_closed_loop(problem, model, guard=guard, max_iterations=max_iterations)
+    Plant(plant, scenario)
     References(plant, scenario.reference)
-    if scenario.steps(plant.step) > MAX_STEPS:
-        raise InputError(f"duration: past the limit of {MAX_STEPS:,} steps of {plant.step:g} s")
+    checked_steps(scenario, plant)
 
     with tempfile.TemporaryDirectory(prefix="vdp_run_") as scratch:
         folder = Path(scratch)

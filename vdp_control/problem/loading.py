@@ -11,6 +11,9 @@ from vdp_control.problem.documents import parse_yaml, read_yaml
 from vdp_control.problem.fields import MAX_NAME
 from vdp_control.problem.problem import Problem, overridden
 
+DEFAULT_PROBLEM = "van_der_pol"
+"""What is run when neither a problem nor a model is named."""
+
 
 def load_problem(problem: str | os.PathLike[str] | Problem, /, **overrides: Any) -> Problem:
     """Read a problem file, or the bundled problem of that name.
