@@ -11,6 +11,8 @@ from scipy.optimize import linprog
 
 import vdp_control as vc
 from benchmarks import peers
+from vdp_control.control.episodes import draw_episodes, run_episodes
+from vdp_control.scoring.points import nominal_box
 
 ANSWERS = sorted((Path(__file__).parent / "answers").glob("*.csv"))
 
@@ -26,7 +28,7 @@ def limited():
 
 
 def scattered(problem, count, seed=0):
-    box = np.vstack([problem.x_range, problem.r_range, problem.u_limits])
+    box = nominal_box(problem)
     return np.random.default_rng(seed).uniform(*box.T, (count, problem.nz))
 
 
@@ -190,6 +192,15 @@ def test_a_long_horizon_on_an_unstable_plant():
     assert u[-1] == pytest.approx(peers.reference(problem)(z[-1]), abs=1e-2)
 
 
+def test_far_outside_the_range_a_cold_start_finds_the_closed_loops_minimum():
+    """Catching the pole takes the cart to eight times its range of speed."""
+    mpc = vc.MPC(vc.load_problem("cart_pole"))
+    draw = draw_episodes(mpc.problem, 200, 20, np.random.default_rng(0))
+    loop = run_episodes(mpc, *draw, steps=20)
+    cold, _ = mpc.solve_batch(loop.z.reshape(-1, mpc.problem.nz))
+    assert np.abs(cold.ravel() - loop.u.ravel()).max() < 1e-4 * 160
+
+
 def test_a_batch_row_depends_on_no_other(limited):
     z = 2 * scattered(limited.problem, 200)
     assert (limited.solve_batch(z)[0] == limited.solve_batch(z[::-1])[0][::-1]).all()
@@ -229,6 +240,7 @@ def test_without_a_compiler_the_answers_are_the_same(limited, tmp_path):
     z = [[0.1, 0.2, 0.5, 0], [0.5, 0.9, -0.5, 1]]
     script = f"""
 import vdp_control as vc
+from vdp_control.scoring.points import nominal_box
 mpc = vc.MPC(vc.load_problem("van_der_pol_speed_limit"))
 print(*mpc([0.1, 0.2], [0.5], [0]), *mpc.solve_batch({z})[0].ravel())
 """

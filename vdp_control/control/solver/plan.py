@@ -46,7 +46,11 @@ class Plan:
         self._update_residuals()
 
     def _stand_still(self) -> None:
-        """Put every node at the measured state: a plan with gaps, but one that cannot run away."""
+        """Put every node at the measured state: a plan with gaps, but one that cannot run away.
+
+        A state beyond its range is not expected to stay there, and a model linearised there leads
+        to poor local minima, so the later nodes are moved into the range.
+        """
         p, qp, nx = self.problem, self.qp, self.nx
         qp.w[0] = self.measured
         for i in range(p.nu):
@@ -54,9 +58,15 @@ class Plan:
                 qp.w[0, nx + i] = p.u_trim[i] / self.stage.scale[nx + i]
         self._clip_inputs(qp.w[0])
         qp.w[1] = qp.w[0]
-        self._linearise(qp.w[:2], qp.model[:1])
-        for k in range(self.N):
-            qp.w[k + 1], qp.model[k], qp.μ[k] = qp.w[0], qp.model[0], 0.0
+        for i in range(nx):
+            low, high = p.x_range[i, 0] / self.stage.scale[i], p.x_range[i, 1] / self.stage.scale[i]
+            qp.w[1, i] = min(max(qp.w[1, i], low), high)
+        for k in range(2, self.N + 1):
+            qp.w[k] = qp.w[1]
+        self._linearise(qp.w[:3], qp.model[:2])
+        for k in range(2, self.N):
+            qp.model[k] = qp.model[1]
+        qp.μ[:] = 0.0
         self._forget_curvature()
 
     def _shift(self) -> None:
