@@ -8,7 +8,7 @@ else
 EXTRAS := train,dask,dev,ros
 endif
 INSTALLED := .venv/installed-$(or $(ROS_DISTRO),wheels)
-BENCHMARKS := $(filter-out __init__ networks peers timing,$(basename $(notdir $(wildcard benchmarks/*.py))))
+BENCHMARKS := $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py)))
 
 .PHONY: demo setup test lint bench
 

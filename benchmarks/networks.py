@@ -9,13 +9,9 @@ import onnx
 from vdp_control import load_problem
 from vdp_control.model.file import Model, build_model, read_network
 from vdp_control.model.network import Network
+from vdp_control.scoring.points import nominal_box as box
 
 OSCILLATOR_AT_REST = {"x1": "x1", "x2": "0", "u": "x1"}
-
-
-def box(problem):
-    """The ranges of z = (x, ref, u_prev)."""
-    return np.vstack([problem.x_range, problem.r_range, problem.u_limits])
 
 
 def points(problem, n, seed=0):

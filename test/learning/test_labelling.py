@@ -38,6 +38,13 @@ def test_only_the_parts_that_were_lost_are_solved_again(lag, labeller, store):
     assert (again.solved, again.reused) == (250, 750)
 
 
+def test_another_solver_does_not_get_these_labels(lag, labeller, monkeypatch):
+    labeller.label(lag, points(lag, 10))
+    monkeypatch.setattr(labelling.shared_mpc(lag).program, "fingerprint", "other code")
+    labeller.label(lag, points(lag, 10))
+    assert labeller.reused == 0
+
+
 def test_another_problem_does_not_get_these_labels(lag, labeller):
     labeller.label(lag, points(lag, 10))
     labeller.label(lag.replace(cost={"effort": {"u": 0.05}}), points(lag, 10))

@@ -79,7 +79,8 @@ class Labeller:
         self, task: _Task, problem: Problem, rows: list[Array], size: int, solves: int
     ) -> list[Array]:
         """Apply `task` to `size` rows at a time, each worth `solves` commands."""
-        subject = f"{self._release} {task.__name__} {problem.to_yaml()}".encode()
+        solver = shared_mpc(problem).program.fingerprint
+        subject = f"{self._release} {solver} {task.__name__} {problem.to_yaml()}".encode()
         paths, missing = [], {}
         for start in range(0, len(rows[0]), size):
             part = [np.ascontiguousarray(array[start : start + size]) for array in rows]

@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import hashlib
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -34,6 +35,8 @@ class Program:
         self._kernel = kernel
         unit = Unit()
         source, returns = _entry_point(unit, kernel, examples)
+        self.fingerprint = hashlib.sha256(source.encode()).hexdigest()
+        """Changes whenever the code does."""
         path = build(source)
         self.compiled = path is not None
         self._arrays = [array for array, _ in unit.memory]
