@@ -2,11 +2,14 @@
 
 import os
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 import platformdirs
 
 from vdp_control.errors import InputError, RunError
+
+BAG_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
 
 
 def bundled(*parts: str) -> Path:
@@ -36,6 +39,32 @@ def check_writable(path: str | os.PathLike[str]) -> Path:
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"cannot write {path}: {folder} is not a writable folder")
     return target
+
+
+def check_distinct(
+    output: str | os.PathLike[str], inputs: Iterable[str | os.PathLike[str] | None]
+) -> None:
+    """Refuse an output that is one of the inputs, by any name or link, or lies in an input bag.
+
+    Inputs that name no file, such as None or a bundled problem's name, are skipped.
+    """
+    target = Path(os.path.realpath(output))
+    for source in filter(None, inputs):
+        if _same_file(target, source):
+            raise InputError(f"cannot write {output}: it would replace the input {source}")
+        if os.path.isdir(source):
+            files = list(Path(source).glob("*"))
+            inside = any(_same_file(folder, source) for folder in target.parents)
+            linked = any(_same_file(target, file) for file in files)
+            if (inside or linked) and any(file.name.endswith(BAG_SUFFIXES) for file in files):
+                raise InputError(f"cannot write {output}: it is inside the input bag {source}")
+
+
+def _same_file(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> bool:
+    try:
+        return os.path.samefile(a, b)
+    except (OSError, ValueError):  # one of them names no file
+        return False
 
 
 def write_atomically(path: str | os.PathLike[str], content: bytes | str) -> None:
