@@ -38,7 +38,8 @@ MODELS = {
 def export(vdp, tmp_path):
     def run(model):
         model.save(tmp_path / "model.onnx")
-        return vdp("export", tmp_path / "model.onnx", "-o", tmp_path, "--json")
+        options = ["-o", tmp_path, "--json", "--allow", "crosses_limits"]
+        return vdp("export", tmp_path / "model.onnx", *options)
 
     return run
 
@@ -110,3 +111,12 @@ def test_a_bad_model_writes_nothing(vdp, tmp_path):
     assert result.exit_code == 2
     assert "notes.onnx: this is not an ONNX file" in result.stderr
     assert not (tmp_path / "out").exists()
+
+
+def test_a_network_known_to_cross_a_limit_is_exported_only_by_name(vdp, tmp_path):
+    options = ["export", "quadcopter", "-o", tmp_path / "out"]
+    for allow in [[], ["--allow", "missed_tolerance"]]:
+        result = vdp(*options, *allow)
+        assert result.exit_code == 2 and "--allow crosses_limits" in result.stderr
+    assert not (tmp_path / "out").exists()
+    assert vdp(*options, "--allow", "crosses_limits").exit_code == 0

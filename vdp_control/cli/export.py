@@ -18,17 +18,30 @@ from vdp_control.errors import RunError
     type=click.Path(file_okay=False, path_type=Path),
     help="Folder for policy.c, policy.h and test_vectors.csv.",
 )
+@click.option(
+    "--allow",
+    multiple=True,
+    metavar="NAME",
+    help="Export despite missed_tolerance, failed_certificate or crosses_limits. Repeat for each.",
+)
 @json_option
-def command(model: str, output: Path, as_json: bool) -> None:
+def command(model: str, output: Path, allow: tuple[str, ...], as_json: bool) -> None:
     """Write a model's network as C99, with test vectors.
 
-    The code is checked against onnxruntime. It has no guard.
+    The code is checked against onnxruntime. It has no guard, so a model that is known to cross a
+    limit is refused, as is one that missed its tolerance or failed its certificate.
     """
-    from vdp_control.files import write_atomically
-    from vdp_control.model.export import TOLERANCE, export_c
+    from vdp_control.files import check_distinct, check_writable, write_atomically
+    from vdp_control.model.export import FILES, TOLERANCE, export_c
     from vdp_control.model.file import read_model
+    from vdp_control.scoring.clearance import check_cleared
 
-    export = export_c(read_model(model))
+    for name in FILES:
+        check_distinct(output / name, [model])
+        check_writable(output / name)
+    source = read_model(model)
+    check_cleared(source, guarded=False, allow=allow, option="--allow {}")
+    export = export_c(source)
     for name, text in export.files.items():
         write_atomically(output / name, text)
     result = {

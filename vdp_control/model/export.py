@@ -18,6 +18,7 @@ from vdp_control.native.values import FLOAT, Value
 TOLERANCE = 1e-5
 """The share of each input's span by which the C may differ from onnxruntime."""
 VECTORS = 1000
+FILES = ("policy.h", "policy.c", "test_vectors.csv")
 
 _HEADER = """\
 /* The network of the problem "{name}", written by `vdp export`.
@@ -97,12 +98,13 @@ def export_c(model: Model) -> Export:
     u = np.empty_like(expected)
     Program(step_rows, z, u)(z, u)
     rows = [(*problem.z_names, *problem.input_names), *np.hstack([z, expected])]
+    texts = (
+        _header(model),
+        _SOURCE.format(kernels=unit.source(), call=call.code),
+        "".join(",".join(map(str, row)) + "\n" for row in rows),
+    )
     return Export(
-        files={
-            "policy.h": _header(model),
-            "policy.c": _SOURCE.format(kernels=unit.source(), call=call.code),
-            "test_vectors.csv": "".join(",".join(map(str, row)) + "\n" for row in rows),
-        },
+        files=dict(zip(FILES, texts, strict=True)),
         error=float(np.max(abs(u - expected) / np.ptp(problem.u_limits, axis=1))),
         stack_bytes=sum(array.nbytes for array, _ in unit.memory),
     )

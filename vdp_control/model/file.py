@@ -47,6 +47,7 @@ class Model:
         hash: SHA-256 of the graph, the problem and the region.
         certificate: the stored certificate, or None if there is none or it is void.
         certificate_void: whether one is stored, and it or the model has been edited since.
+        stored_certificate: the certificate as the file has it, even if it is void.
         content: the bytes of the file.
     """
 
@@ -80,6 +81,7 @@ class Model:
         graph = proto.graph.SerializeToString(deterministic=True)
         self.hash = _digest(graph, entries["problem"].encode(), entries["region"].encode())
         sealed = entries.get("seal") == self._seal(entries.get("certificate", ""))
+        self.stored_certificate = metadata.certificate
         self.certificate = metadata.certificate if sealed else None
         self.certificate_void = metadata.certificate is not None and not sealed
 
