@@ -23,7 +23,7 @@ def test_a_problem(inspect, vdp):
 def test_a_wiring(inspect):
     result = inspect(bundled("config", "wiring", "turtlebot.yaml"))
     assert (result["kind"], result["references"]["x"]) == ("wiring", {"constant": 0})
-    assert result["states"]["heading"] == {"topic": "/imu", "type": "Imu", "field": "yaw"}
+    assert result["states"]["heading"] == {"topic": "/odom", "type": "Odometry", "field": "yaw"}
     assert inspect(bundled("config", "wiring", "standard.yaml")) == {"kind": "wiring"}
 
 

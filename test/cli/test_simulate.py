@@ -79,6 +79,12 @@ def test_divergence_is_status_1_and_the_bag_is_closed(vdp, tmp_path):
     assert (tmp_path / "bag" / "metadata.yaml").exists()
 
 
+def test_a_failed_solve_is_status_1_after_the_summary(vdp):
+    result = vdp("simulate", "cart_pole", "--start", "spin=100", "--duration", 0.04, "--json")
+    assert (result.exit_code, json.loads(result.stdout)["sources"]) == (1, {"safe": 2})
+    assert "at 2 of 2 steps the solve failed" in result.stderr
+
+
 def test_a_guard_without_a_model_is_refused(vdp):
     result = vdp("simulate", "van_der_pol", "--guard", "safe")
     assert (result.exit_code, "needs a model" in result.stderr) == (2, True)

@@ -43,6 +43,15 @@ def test_a_model_for_another_problem_is_refused(problem, complaint):
         build_controller(problem, MODEL)
 
 
+@pytest.mark.parametrize("own", [None, -0.5])
+def test_the_plant_s_safe_values_replace_the_model_s(own):
+    model = random_model(MODEL.problem.replace(inputs={"u": {"safe": own}}))
+    plant = MODEL.problem.replace(inputs={"u": {"safe": 0.25}})
+    guard = build_controller(plant, model, guard="safe")
+    assert guard.problem.u_safe == guard([9, 0], [0], [0]) == 0.25
+    assert model.problem.inputs["u"].safe == own
+
+
 def test_incomplete_settings_are_refused():
     with pytest.raises(InputError, match="a problem or a model"):
         build_controller()

@@ -109,13 +109,19 @@ def test_saturation_winds_nothing_up_and_limits_and_rates_are_kept():
     assert answers[-1].z[-1] == pytest.approx(0.7)
 
 
-def test_the_estimate_is_bounded_survives_a_fault_and_ends_with_disabling():
+@pytest.mark.parametrize(("steps", "kept"), [(4, 1), (20, 0)])
+def test_the_estimate_is_bounded_and_survives_only_a_short_fault(steps, kept):
     loop, answers = estimating(OSCILLATOR, disturbance=1.5)
     assert loop.compensator.disturbance == 1
     assert (answers[-1].u, answers[-1].command) == (1, 0)
-    assert loop.check(1e3).command == 0
-    loop.on_state([-2.0, 2.0], 10**12, 1e3)
-    assert loop.compensator.disturbance == 1
+    k = len(answers) + steps
+    assert loop.check(k / 2).command == 0
+    assert loop.on_state([-2.0, 2.0], (k + 1) * 500_000_000, k / 2).status.source == "network"
+    assert loop.compensator.disturbance == kept
+
+
+def test_the_estimate_ends_with_disabling():
+    loop, _ = estimating(OSCILLATOR, disturbance=0.5)
     loop.disable()
     loop.enable()
     assert loop.compensator.disturbance == 0

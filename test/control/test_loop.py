@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vdp_control import InputError, Outcome, Status, load_problem
-from vdp_control.control.loop import MAX_SCHEDULED, Loop
+from vdp_control.control.loop import Loop
+from vdp_control.control.targets import MAX_SCHEDULED
 
 PROBLEM = load_problem("van_der_pol", inputs={"u": {"safe": -0.25, "start": 0.125}})
 STEP, X, NAN = 500_000_000, (1.0, 2.0), (1.0, math.nan)
@@ -116,10 +117,10 @@ def test_a_reference_holds_from_its_stamp():
 
 def test_references_can_come_in_parts():
     loop = Loop(Echo(load_problem("stirred_tank")))
-    loop.on_reference([2.0], positions=[1])
+    loop.on_reference([0.9], positions=[1])
     assert loop.on_state([1.0] * 4, 1, 0) is None
-    loop.on_reference([3.0], positions=[0])
-    assert loop.on_state([1.0] * 4, 2, 0).z[4:6].tolist() == [3, 2]
+    loop.on_reference([0.8], positions=[0])
+    assert loop.on_state([1.0] * 4, 2, 0).z[4:6].tolist() == [0.8, 0.9]
 
 
 def test_bad_references_are_refused_and_change_nothing():
@@ -138,11 +139,11 @@ def test_lockstep_pairs_by_stamp_in_either_order(orders):
     for k, state_first in enumerate(orders):
         if state_first:
             assert (feed(loop, k), loop.awaited) == (None, "reference")
-            answer = loop.on_reference([k], stamp(k))
+            answer = loop.on_reference([1 / (k + 1)], stamp(k))
         else:
-            assert loop.on_reference([k], stamp(k)) is None
+            assert loop.on_reference([1 / (k + 1)], stamp(k)) is None
             answer = feed(loop, k)
-        assert (answer.stamp, answer.u) == (stamp(k), k)
+        assert (answer.stamp, answer.u) == (stamp(k), 1 / (k + 1))
     assert loop.check(1e9) is None
 
 
@@ -247,6 +248,7 @@ def test_the_controller_is_swapped_only_while_disabled_and_for_one_that_fits():
     for message, problem in {
         "state names": load_problem("cart_pole"),
         "step": PROBLEM.replace(step=0.25),
+        "limits u more tightly": PROBLEM.replace(inputs={"u": {"limits": [-10, 10]}}),
         "safe": PROBLEM.replace(inputs={"u": {"safe": None}}),
     }.items():
         with pytest.raises(InputError, match=message):

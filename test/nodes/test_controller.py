@@ -18,6 +18,10 @@ from std_srvs.srv import SetBool
 
 import vdp_control as vc
 from benchmarks.networks import random_model
+from vdp_control.nodes.actuators import REPEATS
+from vdp_control.nodes.controller import ControllerNode
+from vdp_control.nodes.parameters import MpcParameters
+from vdp_control.nodes.spin import Spinner
 
 SAFE = 0.125
 PROBLEM = vc.load_problem("van_der_pol", inputs={"u": {"safe": SAFE}})
@@ -113,15 +117,18 @@ def test_each_fault_sends_the_safe_command_says_why_and_passes(robot, problem_fi
     assert "Traceback" not in node.errors()
 
 
-def test_answers_the_newest_of_a_flood(robot):
-    node, peer = robot.start("mpc"), Peer(robot)
-    peer.answer()
-    node.send_signal(signal.SIGSTOP)
-    for t in range(10_000, 10_100):
+def test_answers_only_the_newest_of_a_flood(rclpy, robot):
+    ros, spinner = rclpy.create_node("mpc_node", namespace=robot.namespace), Spinner()
+    spinner.attach(ros)
+    node, peer = ControllerNode(ros, spinner, MpcParameters()), Peer(robot)
+    robot.until(lambda: peer.state.get_subscription_count() and ros.count_subscribers("command"))
+    for t in range(1, 101):  # within one process, each has arrived when `publish` returns
         peer.send(t=t)
-    node.send_signal(signal.SIGCONT)
-    robot.until(lambda: robot.seconds(peer.commands[-1]) == t, lambda: peer.send(t=t))
-    assert len([command for command in peer.commands if robot.seconds(command) >= 10_000]) < 100
+    spinner.spin(lambda: spinner.stop() or node.settle())
+    robot.until(lambda: peer.commands)
+    spinner.detach()
+    assert node.summary()["statuses"] == {"solved": 1}
+    assert robot.seconds(peer.commands[0]) == 100
 
 
 def test_disabled_it_is_silent_and_takes_only_a_fitting_model(robot, tmp_path):
@@ -150,7 +157,8 @@ def test_disabled_it_is_silent_and_takes_only_a_fitting_model(robot, tmp_path):
 
     robot.until(lambda: peer.commands[-1].effort[0] != SAFE, peer.send)
     assert robot.call(SetBool, "nn_node/enable", data=False).message == "disabled"
-    robot.until(lambda: peer.commands[-1].effort[0] == SAFE)
+    robot.until(lambda: [c.effort[0] for c in peer.commands[-1 - REPEATS :]] == [SAFE] * 11)
+    robot.spin(0.5)
     sent, reports = len(peer.commands), len(robot.reports("nn_node"))
     robot.until(lambda: len(robot.reports("nn_node")) > reports + 1, peer.send)
     assert len(peer.commands) == sent
@@ -188,6 +196,8 @@ def test_wiring_joins_several_topics_and_watches_each(robot, problem_file, tmp_p
           u: {topic: motor/commands, type: Float64MultiArray, index: 0, scale: 0.5}
     """)
     robot.start("mpc", problem=problem_file, wiring=tmp_path / "wiring.yaml")
+    reported(robot, "mpc_node", "disabled")
+    assert robot.call(SetBool, "mpc_node/enable", data=True).success
     odom, speed = robot.publisher(Odometry, "odom", best_effort), robot.publisher(Float64, "speed")
     wanted, samples = robot.publisher(Twist, "wanted"), robot.listen(JointState, "sample")
     commands = robot.listen(Float64MultiArray, "motor/commands")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from vdp_control.errors import InputError
+from vdp_control.files import bundled
 from vdp_control.problem.loading import parse_problem
 from vdp_control.recording.cdr import JOINT_STATE, serialise
 from vdp_control.recording.ports import PortWriter
@@ -158,7 +159,10 @@ def test_a_wiring_that_does_not_fit_is_explained(plant, wire, write_bag):
 def test_a_turtlebot_recording_obeys_the_unicycle(shared, tmp_path):
     problem = parse_problem(UNICYCLE, "unicycle")
     bag = shutil.copy(shared / "bags" / "turtlebot_a_db3" / "bag_list_0.db3", tmp_path)
-    samples = read_samples(bag, problem, "turtlebot")
+    text = bundled("config", "wiring", "turtlebot.yaml").read_text()
+    before_jazzy = text.replace("TwistStamped, field: twist.", "Twist, field: ")
+    (tmp_path / "wiring.yaml").write_text(before_jazzy)
+    samples = read_samples(bag, problem, tmp_path / "wiring.yaml")
     assert samples.summary()["rows"] == 40 and sum(samples.dropped.values()) == 3
     x, _, u_prev = problem.split(samples.z)
     assert np.array_equal(u_prev[1:], samples.u[:-1])

@@ -93,6 +93,52 @@ def test_no_actuator_is_sent_a_zero_by_omission(wire):
         PortWriter(port)
 
 
+@pytest.mark.parametrize(
+    ("kind", "field", "flag", "lacks"),
+    [
+        ("Imu", "yaw", {"orientation_covariance": [-1]}, "orientation"),
+        ("Imu", "orientation.w", {"orientation_covariance": [-1]}, "orientation"),
+        ("Imu", "angular_velocity.z", {"angular_velocity_covariance": [-1]}, "angular_velocity"),
+        ("NavSatFix", "latitude", {"status.status": -1}, "fix"),
+    ],
+)
+def test_a_value_that_the_sensor_marks_as_absent_is_not_finite(wire, kind, field, flag, lacks):
+    port = wire(f"states: {{x1: {{topic: /a, type: {kind}, field: {field}}}, {X2}}}").states[0]
+    reader = PortReader(port)
+    good, bad = (serialise(port.msgtype, {"orientation.w": 1} | extra) for extra in ({}, flag))
+    assert math.isfinite(reader.read(good)[1][0]) and not reader.lacks
+    assert math.isnan(reader.read(bad)[1][0]) and reader.lacks == lacks
+    assert np.isnan(reader.read_all([good, bad])[1][:, 0]).tolist() == [False, True]
+
+
+def test_a_gyro_without_orientation_still_gives_its_rates(wire):
+    entry = "{topic: /a, type: Imu, field: angular_velocity.z}"
+    port = wire(f"states: {{x1: {entry}, {X2}}}").states[0]
+    members = {"orientation_covariance": [-1], "angular_velocity.z": 2}
+    assert PortReader(port).read(serialise(port.msgtype, members))[1] == [2]
+
+
+@pytest.mark.parametrize(
+    ("entry", "frame"),
+    [
+        ("TwistStamped, field: twist.linear.x", "base_link"),
+        ("TwistStamped, field: twist.linear.x, frame: hull", "hull"),
+        ("PoseStamped, field: pose.position.z", "odom"),
+    ],
+)
+def test_a_stamped_command_has_a_frame_and_a_pose_has_a_rotation(wire, entry, frame):
+    (port,) = wire(f"inputs: {{u: {{topic: /a, type: {entry}}}}}").inputs
+    message = typestore().deserialize_cdr(PortWriter(port, "odom").encode(0, [2]), port.msgtype)
+    assert message.header.frame_id == frame
+    assert "Pose" not in entry or message.pose.orientation.w == 1
+
+
+def test_part_of_a_quaternion_is_refused(wire):
+    (port,) = wire("inputs: {u: {topic: /a, type: Pose, field: orientation.z}}").inputs
+    with pytest.raises(InputError, match=r"wire `orientation\.w` too"):
+        PortWriter(port)
+
+
 def test_files_as_people_save_them(wire):
     clean = "references:\n  x1: {topic: /goal, type: Float64, scale: 0.001}\n"
     typed = "\ufeff" + clean.replace("\n", "\r\n").replace("0.001", "1e-3")
@@ -118,6 +164,8 @@ def test_files_as_people_save_them(wire):
         ("inputs: {u: {topic: /a, type: Float64, joint: j}}", "JointState only"),
         ("inputs: {u: {topic: /a, type: Float64, scale: 0}}", "must not be 0"),
         ("inputs: {u: {topic: state, type: Float64}}", "is both"),
+        ("inputs: {u: {topic: /a, type: Float64, scale: }}", "`scale:` is blank"),
+        ("inputs: {u: {topic: /a, type: Float64, frame: map}}", "has no header"),
         ("inputs: {u: {constant: 1}}", "only a reference"),
     ],
 )

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from vdp_control.cli.output import show
-from vdp_control.cli.scenario import scenario_options
+from vdp_control.cli.scenario import check_solved, scenario_options
 
 
 @click.command()
@@ -32,3 +32,4 @@ def command(as_json: bool, **options: Any) -> None:
 
     result = run_graph(**options, keep_interrupted=True).summary()
     show(result | ({"bag": options["bag"]} if options["bag"] else {}), as_json)
+    check_solved(result["statuses"])

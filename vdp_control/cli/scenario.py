@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from vdp_control.cli.options import json_option, seed_option
+from vdp_control.errors import RunError
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -67,3 +68,11 @@ def scenario_options(command: Command) -> Command:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
+
+
+def check_solved(statuses: dict[str, int]) -> None:
+    """Raise RunError if a solve failed in a run, given the counts of its statuses."""
+    from vdp_control.control.loop import FAILED
+
+    if failed := sum(count for status, count in statuses.items() if FAILED in status):
+        raise RunError(f"at {failed} of {sum(statuses.values())} steps {FAILED}")

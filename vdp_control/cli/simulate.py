@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from vdp_control.cli.output import show
-from vdp_control.cli.scenario import scenario_options
+from vdp_control.cli.scenario import check_solved, scenario_options
 
 
 @click.command()
@@ -24,6 +24,7 @@ def command(
     """Run the closed loop in one process, without ROS.
 
     PROBLEM is a file or a bundled name. The default is the model's problem, or van_der_pol.
+    The exit status is 1 if a solve failed.
     """
     from vdp_control.control.building import build_closed_loop
     from vdp_control.control.simulator import simulate
@@ -45,4 +46,6 @@ def command(
             observer=recorder,
             **settings,
         )
-    show(run.summary() | ({"bag": bag} if bag else {}), as_json)
+    summary = run.summary()
+    show(summary | ({"bag": bag} if bag else {}), as_json)
+    check_solved(summary["statuses"])

@@ -1,9 +1,7 @@
 """From the settings that `vdp simulate` and the nodes share, to a controller."""
 
+import copy
 import os
-from itertools import compress
-
-import numpy as np
 
 from vdp_control.control import guard as guarding
 from vdp_control.control import mpc
@@ -27,8 +25,8 @@ def build_controller(
 ) -> KernelController:
     """Return the model's network behind its guard or, with no model, the problem's MPC.
 
-    Given both, the model must fit the problem, and the controller's `problem` is the model's.
-    `max_iterations` caps whichever MPC there is.
+    Given both, the model must fit the problem, and the controller's `problem` is the model's
+    with the given one's `safe` values. `max_iterations` caps whichever MPC there is.
     """
     if guard not in GUARDS:
         raise InputError(unknown_name("guard", guard, GUARDS))
@@ -41,7 +39,7 @@ def build_controller(
         return mpc.MPC(load_problem(problem), max_iterations=cap)
     model = model if isinstance(model, Model) else read_model(model)
     if problem is not None:
-        _check_fit(model.problem, load_problem(problem))
+        model = _fitted(model, load_problem(problem))
     if guard == "off":
         return Policy(model)
     cap = guarding.MAX_ITERATIONS if max_iterations is None else max_iterations
@@ -61,15 +59,10 @@ def build_closed_loop(
     return given or controller.problem, controller
 
 
-def _check_fit(own: Problem, problem: Problem) -> None:
-    """The dynamics and cost may differ from the model's own, but no limit may be tighter."""
-    problem.check_fits(own)
-    bounds = [np.vstack([p.x_limits, p.u_limits]) * [-1, 1] for p in (own, problem)]
-    wider = (bounds[0] > bounds[1]).any(axis=1)
-    wider[own.nx :] |= own.u_max_change > problem.u_max_change
-    if wider.any():
-        names = ", ".join(compress(own.state_names + own.input_names, wider))
-        raise InputError(
-            f"{problem.name} limits {names} more tightly than the model's own problem, {own.name}, "
-            "so the model would not keep those limits: distil one for this problem"
-        )
+def _fitted(model: Model, problem: Problem) -> Model:
+    """Return the model as it runs on the plant `problem`: with that plant's `safe` values."""
+    problem.check_kept_by(model.problem)
+    safe = {name: {"safe": u.safe} for name, u in problem.inputs.items() if u.safe is not None}
+    fitted = copy.copy(model)
+    fitted.problem = model.problem.replace(inputs=safe) if safe else model.problem
+    return fitted

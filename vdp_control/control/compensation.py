@@ -11,6 +11,7 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.control.delay import DelayedModel
 from vdp_control.control.settings import LoopSettings
+from vdp_control.control.sources import SILENT_STEPS
 from vdp_control.native.program import Program
 from vdp_control.problem.problem import Problem
 
@@ -31,12 +32,17 @@ class Compensator:
         self._z, self._u, self._phase = view(kernel.z), view(kernel.u), view(kernel.phase)
         self.disturbance = view(kernel.d)
         """The estimate, (nu,). Zero it to start anew."""
+        self._memory = max(settings.estimate_steps, SILENT_STEPS) * problem.step
 
-    def before(self, z: Array, *, follows: bool) -> Array:
+    def before(self, z: Array, *, follows: bool, pause: float) -> Array:
         """Return the z, (nz,), to give the controller in place of the measured one.
 
         `follows` says that the previous call was one step ago, and its command the last one sent.
+        `pause` is the seconds since the last command. The estimate is dropped after one longer than
+        its time constant, as the load may have changed meanwhile.
         """
+        if pause > self._memory:
+            self.disturbance[:] = 0
         self._z[:] = z
         self._phase[0] = _FOLLOW if follows else _RESTART
         self._run()

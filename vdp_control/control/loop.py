@@ -2,14 +2,11 @@
 
 It has no clock and no transport. A node or the simulator tells it of each event, and sends the
 `Answer` that it returns, if any. A `stamp` is the time of a message in integer nanoseconds.
-`now` is in seconds on the caller's steady clock. The two are never compared.
+`now` is in seconds on the caller's clock, which never goes back. The two clocks need not agree.
 """
 
 import math
-from bisect import insort
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from operator import itemgetter
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -19,13 +16,15 @@ from vdp_control.arrays import Array
 from vdp_control.control.compensation import Compensator
 from vdp_control.control.controller import Controller, Outcome, Status
 from vdp_control.control.settings import LoopSettings
+from vdp_control.control.slew import SlewLimiter
 from vdp_control.control.slots import EARLY, Slots
+from vdp_control.control.sources import SILENT_STEPS, Order, Source
+from vdp_control.control.targets import Targets
 from vdp_control.errors import InputError
 from vdp_control.problem.assignments import assigned_vector
 
-SILENT_STEPS = 3
-MAX_SCHEDULED = 10_000
-"""How many references can wait for their time."""
+FAILED = "the solve failed, as the model's prediction is not finite"
+TOO_SLOW = "the controller takes longer than a step"
 
 
 class Answer(NamedTuple):
@@ -42,19 +41,8 @@ class Answer(NamedTuple):
     status: Status
     compute_time: float
     """Seconds."""
-
-
-@dataclass(slots=True)
-class _Topic:
-    """A source of some of the states."""
-
-    name: str
-    positions: Sequence[int]
-    gap: int
-    """Between its last two stamps."""
-    stamp: int | None = None
-    heard: float = math.inf
-    finite: bool = True
+    ref: Sequence[float]
+    """The references in force, (nr,). Those in `z` differ if they are approached in stages."""
 
 
 class Loop:
@@ -62,6 +50,10 @@ class Loop:
 
     `topics` maps each source of states to the positions in x that it fills. The first paces the
     loop. In `lockstep` a state waits for a reference of its stamp, and nothing times out.
+
+    Attributes:
+        fault: why the controller is not in command, or "" when all is well.
+        deadline: the real seconds that a step lasts. Raise it for a slow simulator.
     """
 
     def __init__(
@@ -74,33 +66,35 @@ class Loop:
         enabled: bool = True,
     ) -> None:
         self._settings = settings = settings or LoopSettings()
+        self.lockstep, self.enabled, self.fault = lockstep, enabled, ""
         self._install(controller)
-        problem = self.problem
-        self.lockstep, self.enabled = lockstep, enabled
-        self.fault = ""
-        """Why the controller is not in command, or "" when all is well."""
+        problem = self._first_problem = self.problem
+        self.deadline = math.inf if lockstep else problem.step
         self._z = np.full(problem.nz, np.nan)
         self._x, self._ref, self.u_prev = problem.split(self._z)
         self._cells: Any = self._z.data  # after a sleep, far quicker to write than through numpy
         self.u_prev[:] = assigned_vector(
             settings.u_prev, problem.input_names, "u_prev", problem.u_start
         )
-        self._slots = Slots(round(problem.step * 1e9))
-        self._topics = {
-            name: _Topic(name, positions, self._slots.step)
+        self._slots, self.targets = Slots(round(problem.step * 1e9)), Targets(problem)
+        self.sources = {
+            name: Source(name, positions, problem.step, timed=not lockstep)
             for name, positions in (topics or {"state": range(problem.nx)}).items()
         }
-        self._lead, *self._others = self._topics.values()
-        self._scheduled: list[tuple[int, Array | slice, list[float]]] = []
-        self._has_reference, self._reference_stamp = problem.nr == 0, -1
-        self._stamp, self._pending, self._follows = 0, False, False
-        self._repeat_at = -math.inf
+        self._lead, *self._others = self.sources.values()
+        self._stamp, self._reference_stamp = 0, -1
+        self._pending = self._follows = False
+        self._repeat_at = self._commanded_at = -math.inf
+        self._commanded_stamp = 0
+        self._overruns = self._long_waits = self._slowed = 0  # how many commands in a row
 
     def _install(self, controller: Controller) -> None:
-        settings = self._settings
+        settings, problem = self._settings, controller.problem
         needed = settings.compensate_delay or settings.estimate_disturbance
-        self.compensator = Compensator(controller.problem, settings) if needed else None
-        self.controller, self.problem = controller, controller.problem
+        self.compensator = Compensator(problem, settings) if needed else None
+        has_rates = not self.lockstep and np.isfinite(problem.u_max_change).any()
+        self._slew = SlewLimiter(problem) if has_rates else None
+        self.controller, self.problem = controller, problem
         controller.reset()
 
     def on_state(
@@ -110,27 +104,23 @@ class Loop:
 
         One that is no newer than the last is ignored, unless time has jumped back.
         """
-        source = self._lead if topic is None else self._topics[topic]
+        source = self._lead if topic is None else self.sources[topic]
         if source.stamp is None:
-            for other in self._topics.values():  # the watchdog starts with the first message
+            for other in self.sources.values():  # the watchdog starts with the first message
                 other.heard = min(other.heard, now)
-        elif stamp > source.stamp:
-            source.gap = stamp - source.stamp
-        elif 2 * (source.stamp - stamp) <= self._slots.step:
+        order = source.receive(stamp, now, finite=math.isfinite(sum(values)))
+        if order is Order.OLD:
             return None
-        elif source is self._lead:
-            self._slots.restart()
-            self._scheduled.clear()
-            self.controller.reset()
-        source.stamp, source.heard = stamp, now
-        source.finite = math.isfinite(sum(values))
         for i, value in zip(source.positions, values, strict=True):
             self._cells[i] = value
         if source is self._lead:
+            if order is Order.RESTART:
+                self._slots.restart()
+                self.targets.forget_schedule()
+                self.controller.reset()
             self._stamp, self._pending = stamp, self._slots.is_open(stamp, source.gap)
-            while self._scheduled and self._scheduled[0][0] <= stamp:
-                self._set_reference(*self._scheduled.pop(0)[1:])
-        if not source.finite and not self.fault:
+            self.targets.advance(stamp)
+        if source.fault and not self.fault:
             self._pending = True
         return self._respond(now)
 
@@ -141,37 +131,49 @@ class Loop:
 
         Only in lockstep can this release an answer. Raises InputError for a message to drop.
         """
-        if not math.isfinite(sum(values)):
-            raise InputError(f"expected a finite reference, got {list(values)}")
-        index = slice(None) if positions is None else np.array(positions, np.intp)
-        if stamp <= self._stamp:
-            self._set_reference(index, values)
-        elif len(self._scheduled) < MAX_SCHEDULED:
-            insort(self._scheduled, (stamp, index, list(values)), key=itemgetter(0))
-        else:
-            raise InputError(f"{MAX_SCHEDULED} references already wait for their stamps")
+        self.targets.give(values, positions, stamp, self._stamp)
         self._reference_stamp = stamp
         return self._respond(self._lead.heard) if self.lockstep else None
-
-    def _set_reference(self, index: Array | slice, values: Sequence[float]) -> None:
-        self._ref[index] = values
-        self._has_reference = self._has_reference or not np.isnan(self._ref).any()
 
     @property
     def awaited(self) -> str:
         """Name what the loop cannot start or go on without: a topic, "reference", or ""."""
-        for topic in self._topics.values():
-            if topic.stamp is None:
-                return topic.name
+        for source in self.sources.values():
+            if source.stamp is None:
+                return source.name
         behind = self.lockstep and self.problem.nr and self._reference_stamp < self._stamp
-        return "reference" if behind or not self._has_reference else ""
+        return "reference" if behind or not self.targets.complete else ""
+
+    @property
+    def warnings(self) -> list[str]:
+        """Say what is amiss but is no fault."""
+        ahead = ((self.targets.next_stamp or 0) - self._stamp) * 1e-9 if self._stamp else 0
+        cases = [
+            (
+                self.targets.far,
+                f"the reference of {', '.join(self.targets.far)} is further away than the "
+                "problem's ranges allow, and is approached in stages: check its units",
+            ),
+            (
+                ahead > max(1.0, SILENT_STEPS * self.problem.step),
+                f"a reference waits for its stamp, {ahead:.0f} s ahead of the state's: "
+                "stamp it by the state's clock, or with 0 for now",
+            ),
+            (self._overruns, "the last command took longer than a step"),
+            (self._long_waits >= SILENT_STEPS, "states come less often than once a step"),
+            (
+                self._slowed >= SILENT_STEPS,
+                "states come faster than their stamps say, so commands are held to their rates",
+            ),
+        ]
+        return [warning for applies, warning in cases if applies]
 
     @property
     def next_check(self) -> float:
         """The `now` at which to call `check`. It can be infinite, and moves with each event."""
-        if self.lockstep or not self.enabled or not self._has_reference:
+        if self.lockstep or not self.enabled or not self.targets.complete:
             return math.inf
-        heard = min(topic.heard for topic in self._topics.values())
+        heard = min(source.heard for source in self.sources.values())
         return max(heard + SILENT_STEPS * self.problem.step, self._repeat_at)
 
     def check(self, now: float) -> Answer | None:
@@ -179,64 +181,88 @@ class Loop:
         if now < self.next_check:
             return None
         self._repeat_at = now + self.problem.step
-        silent = min(self._topics.values(), key=lambda topic: topic.heard)
-        return self.safe(f"no new message on {silent.name} for {SILENT_STEPS} steps")
+        return self.safe(min(self.sources.values(), key=lambda s: s.heard).why_silent(now))
 
     def _respond(self, now: float) -> Answer | None:
-        if not (self._pending and self.enabled and self._has_reference):
+        if not (self._pending and self.enabled and self.targets.complete):
             return None
         if self.lockstep and self.problem.nr and self._reference_stamp < self._stamp:
             return None
-        for topic in self._topics.values():
-            if not topic.finite:
-                self._take_slot()
-                return self.safe(f"{topic.name} is not finite")
-            if not self.lockstep and now >= topic.heard + SILENT_STEPS * self.problem.step:
+        for source in self.sources.values():
+            if not self.lockstep and now >= source.heard + SILENT_STEPS * self.problem.step:
                 return self.check(now)
+            if source.fault:
+                self._take_slot()
+                return self.safe(source.fault)
         if self._others and (self.awaited or any(map(self._is_imminent, self._others))):
             return None
-        return self._command(follows=self._take_slot() and self._follows)
+        return self._command(now, follows=self._take_slot() and self._follows)
 
-    def _is_imminent(self, topic: _Topic) -> bool:
+    def _is_imminent(self, source: Source) -> bool:
         """Say whether a topic's last message is old, and its next is worth the short wait."""
-        age, step = self._stamp - (topic.stamp or 0), self._slots.step
-        return 2 * age > step and abs(topic.gap - age) < EARLY * step
+        age, step = self._stamp - (source.stamp or 0), self._slots.step
+        return 2 * age > step and abs(source.gap - age) < EARLY * step
 
     def _take_slot(self) -> bool:
         self._pending, stamp, gap = False, self._stamp, self._lead.gap
         return self._slots.is_open(stamp, gap) and self._slots.take(stamp, gap)
 
-    def _command(self, *, follows: bool) -> Answer | None:
-        began = perf_counter()
+    def _command(self, now: float, *, follows: bool) -> Answer | None:
+        began, waited = perf_counter(), now - self._commanded_at
+        for i, value in enumerate(self.targets.staged(self._cells), len(self._x)):
+            self._cells[i] = value
         if self.compensator is None:
             z = self._z.copy()
             command = u = self.controller(self._x, self._ref, self.u_prev)
-            status = self.controller.status
         else:
-            z = self.compensator.before(self._z, follows=follows)
+            pause = max(waited, abs(self._stamp - self._commanded_stamp) * 1e-9)
+            z = self.compensator.before(self._z, follows=follows, pause=pause)
             u = self.controller(*self.problem.split(z))
-            status = self.controller.status
-            command = u if status.outcome is Outcome.SAFE else self.compensator.after(u)
+            command = self.compensator.after(u)
+        status, compute_time = self.controller.status, perf_counter() - began
+
+        self._overruns = self._overruns + 1 if compute_time > self.deadline else 0
+        if status.outcome is Outcome.FAILED:
+            return self.safe(FAILED, compute_time)
+        if status.outcome is Outcome.SAFE:
+            return self.safe(status.reason, compute_time)
         if not math.isfinite(sum(u.tolist())):
-            return self.safe("the controller's command is not finite")
+            return self.safe("the controller's command is not finite", compute_time)
+        if self._overruns and (
+            self.fault
+            or self._overruns >= SILENT_STEPS
+            or compute_time > SILENT_STEPS * self.deadline
+        ):
+            return self._let_go(TOO_SLOW, compute_time)  # a reset would make the next one slower
+
+        if self._slew:
+            wanted, command = command, self._slew.limit(command, self.u_prev, now)
+            self._slowed = self._slowed + 1 if wanted.tolist() != command.tolist() else 0
+        self._long_waits = self._long_waits + 1 if waited > 1.5 * self.problem.step else 0
         self.u_prev[:] = command
         self.fault, self._follows = "", True
-        return Answer(self._stamp, command, z, u, status, perf_counter() - began)
+        self._commanded_at, self._commanded_stamp = now, self._stamp
+        return Answer(self._stamp, command, z, u, status, compute_time, self.targets.values)
 
-    def safe(self, reason: str) -> Answer | None:
+    def safe(self, reason: str, compute_time: float = 0.0) -> Answer | None:
         """Return the safe command, for a fault or a shutdown. The next good state resumes.
 
         There is none while the loop is disabled, or if the problem states none.
         """
         if not self.enabled:
             return None
-        self.fault, self._follows = reason, False
         self.controller.reset()
+        return self._let_go(reason, compute_time)
+
+    def _let_go(self, reason: str, compute_time: float) -> Answer | None:
+        self.fault, self._follows = reason, False
         if self.problem.u_safe is None:
             return None
+        self._ref[:] = self.targets.values
         z, u = self._z.copy(), self.problem.u_safe.copy()
         self.u_prev[:] = u
-        return Answer(self._stamp, u, z, u, Status(Outcome.SAFE, reason=reason), 0.0)
+        status = Status(Outcome.SAFE, reason=reason)
+        return Answer(self._stamp, u, z, u, status, compute_time, self.targets.values)
 
     def enable(self) -> None:
         """Answer from the next state on, with no estimate carried over."""
@@ -247,16 +273,26 @@ class Loop:
                 self.compensator.disturbance[:] = 0
 
     def disable(self) -> Answer | None:
-        """Return the safe command once. After it the loop only listens."""
+        """Return the safe command. After it the loop only listens.
+
+        References that wait are dropped, and each topic's present lag becomes its usual one.
+        """
         answer = self.safe("disabled")
+        if self.enabled:
+            self.targets.forget_schedule()
+        for source in self.sources.values():
+            source.accept_lag()
         self.enabled, self.fault = False, ""
         return answer
 
     def swap(self, controller: Controller) -> None:
-        """Replace the controller while disabled, or raise InputError and keep the old one."""
+        """Replace the controller while disabled, or raise InputError and keep the old one.
+
+        The new one must keep the limits of the problem that the loop started with.
+        """
         if self.enabled:
             raise InputError("disable the controller before changing it")
-        self.problem.check_fits(controller.problem)
+        self._first_problem.check_kept_by(controller.problem)
         if controller.problem.u_safe is None and self.problem.u_safe is not None:
             raise InputError("the new controller lacks a `safe` value for an input")
         self._install(controller)

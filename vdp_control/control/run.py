@@ -31,6 +31,8 @@ class Run:
     """(n,) seconds."""
     status: Sequence[Status] = ()
     """The controller's account of each command. A recording does not hold it."""
+    warnings: Sequence[str] = ()
+    """What the loop found amiss, each once."""
 
     @property
     def t(self) -> Array:
@@ -76,6 +78,7 @@ class Run:
             },
             "sources": dict(Counter(self.source)),
             "statuses": {str(status): n for status, n in Counter(self.status).items()},
+            "warnings": list(self.warnings),
             "compute_time": _named(["p50_us", "p99_us", "max_us"], microseconds),
         }
 

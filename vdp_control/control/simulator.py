@@ -47,6 +47,7 @@ def simulate(
 
     x, ref = np.empty((steps, problem.nx)), np.empty((steps, problem.nr))
     u, compute_time, statuses = np.empty((steps + 1, problem.nu)), np.empty(steps), []
+    warnings: dict[str, None] = {}
     u[0] = loop.u_prev
     period, began = round(problem.step * 1e9), time.monotonic()
     for k in tqdm(range(steps), unit="step", delay=1, leave=False, disable=not progress):
@@ -63,10 +64,12 @@ def simulate(
             raise RunError(f"no command at {k * problem.step:g} s: {loop.fault}")
         u[k + 1], compute_time[k] = answer.command, answer.compute_time
         statuses.append(answer.status)
+        if loop.targets.far:
+            warnings |= dict.fromkeys(loop.warnings)
         if observer:
             observer(measured, answer)
     sources = [status.source for status in statuses]
-    return Run(problem, x, ref, u[:-1].copy(), u[1:], sources, compute_time, statuses)
+    return Run(problem, x, ref, u[:-1].copy(), u[1:], sources, compute_time, statuses, [*warnings])
 
 
 def checked_steps(scenario: Scenario, problem: Problem) -> int:

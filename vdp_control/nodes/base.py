@@ -3,11 +3,14 @@
 import gc
 import json
 import math
+import re
 import signal
 import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from importlib import import_module
+from pathlib import Path
 from typing import Any, ClassVar, Generic
 
 import rclpy
@@ -16,11 +19,12 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 
 from vdp_control.errors import InputError, VdpError
-from vdp_control.files import write_atomically
+from vdp_control.files import check_distinct, check_writable, write_atomically
 from vdp_control.nodes.declaration import Parameters, declare
 from vdp_control.nodes.parameter_files import take_files
 from vdp_control.nodes.parameters import SCHEMAS
 from vdp_control.nodes.spin import Spinner
+from vdp_control.recording.wiring import Port
 
 QUEUE = 2000
 """Messages that a node which must see them all can fall behind by."""
@@ -34,6 +38,17 @@ class BaseNode(Generic[Parameters]):
 
     settable: ClassVar[tuple[str, ...]] = ()
     """The parameters that can be set while it runs."""
+    stop_signals: ClassVar[tuple[signal.Signals, ...]] = (
+        signal.SIGINT,
+        signal.SIGTERM,
+        signal.SIGHUP,
+        signal.SIGQUIT,
+        signal.SIGUSR1,
+        signal.SIGUSR2,
+        signal.SIGALRM,
+        signal.SIGXCPU,
+    )
+    """Each would kill the process before `close`, so each ends the node in good order instead."""
 
     def __init__(self, ros: Node, spinner: Spinner, parameters: Parameters) -> None:
         self.ros, self.spinner, self.parameters = ros, spinner, parameters
@@ -41,7 +56,7 @@ class BaseNode(Generic[Parameters]):
         self.simulated = parameters.pace != "live"
         self.lockstep = parameters.pace == "lockstep"
         self.dropped = 0
-        self._complained = -math.inf
+        self._complained, self._complaint = -math.inf, ""
 
     def advertise(self, message_type: Any, topic: str, depth: int = 10) -> Callable[[bytes], None]:
         """Return a function that publishes CDR bytes, reliably."""
@@ -61,6 +76,12 @@ class BaseNode(Generic[Parameters]):
 
         A message for which `callback` raises InputError is logged and dropped.
         """
+        live = QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
+        qos = qos or (LOSSLESS if self.simulated else live)
+        return self.spinner.subscribe(message_type, topic, self.checked(topic, callback), qos)
+
+    def checked(self, topic: str, callback: Callable[[bytes], None]) -> Callable[[bytes], None]:
+        """Wrap a callback, so that a message for which it raises InputError is dropped."""
 
         def checked(raw: bytes) -> None:
             try:
@@ -68,9 +89,12 @@ class BaseNode(Generic[Parameters]):
             except InputError as error:
                 self._drop(topic, error)
 
-        live = QoSProfile(depth=depth, reliability=ReliabilityPolicy.BEST_EFFORT)
-        qos = qos or (LOSSLESS if self.simulated else live)
-        return self.spinner.subscribe(message_type, topic, checked, qos)
+        return checked
+
+    @property
+    def recent_drop(self) -> str:
+        """Why a message was dropped in the last few seconds, or ""."""
+        return self._complaint if time.monotonic() < self._complained + 3 else ""
 
     def settle(self) -> float:
         """Do what is due. Return the `time.monotonic()` at which more is."""
@@ -92,7 +116,17 @@ class BaseNode(Generic[Parameters]):
         self.dropped += 1
         if time.monotonic() > self._complained + 1:
             self._complained = time.monotonic()
-            self.log.warning(f"dropped a message on {topic} ({self.dropped} so far): {error}")
+            self._complaint = f"dropped a message on {topic}: {error}"
+            self.log.warning(f"{self._complaint} ({self.dropped} so far)")
+
+
+def message_type(port: Port) -> Any:
+    """Return the class of a port's messages."""
+    package, _, name = port.msgtype.split("/")
+    try:
+        return getattr(import_module(f"{package}.msg"), name)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"{port.topic}: this ROS installation lacks {port.msgtype}") from error
 
 
 def run_node(
@@ -101,18 +135,23 @@ def run_node(
     arguments: Sequence[str] | None = None,
     show: Callable[[dict[str, Any]], None] | None = None,
 ) -> int:
-    """Run a node until it ends or is sent SIGINT or SIGTERM. Return the exit status.
+    """Run a node until it ends or is sent one of its `stop_signals`. Return the exit status.
 
     `arguments` default to the command line's, and `show` is given the node's figures at the end.
     """
     spinner = Spinner()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: spinner.stop())
-    arguments, files = take_files(sys.argv[1:] if arguments is None else arguments)
+    for number in kind.stop_signals:
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
+            signal.signal(number, lambda *_: spinner.stop())
     try:
+        arguments, files = take_files(sys.argv[1:] if arguments is None else arguments)
         ros = _join_graph(name, arguments)
         spinner.attach(ros)
-        node = kind(ros, spinner, declare(ros, SCHEMAS[name], files, kind.settable))
+        parameters = declare(ros, SCHEMAS[name], files, kind.settable)
+        if parameters.summary:
+            inputs = [getattr(parameters, key, "") for key in ("problem", "model", "wiring")]
+            _check_summary(parameters.summary, [*inputs, *(s.name for s in files.sources)])
+        node = kind(ros, spinner, parameters)
         with closing(node):
             gc.freeze()  # or a full collection would now and then pause the loop for a long time
             spinner.spin(node.settle)
@@ -124,11 +163,20 @@ def run_node(
         print(f"Error: {name}: {error}", file=sys.stderr)
         return error.exit_status
     finally:
-        for number in (signal.SIGINT, signal.SIGTERM):
+        for number in kind.stop_signals:
             signal.signal(number, signal.SIG_IGN)  # under `ros2 launch`, Ctrl-C arrives twice
         spinner.detach()
         rclpy.try_shutdown()
     return 0
+
+
+def _check_summary(path: str, inputs: Sequence[str]) -> None:
+    """A summary may replace only an earlier one: the file could be another node's input."""
+    check_distinct(path, inputs)
+    if check_writable(path).exists():
+        with Path(path).open("rb") as file:
+            if not re.fullmatch(rb'|\{\n  "(dropped_messages|steps|bag)".*', file.read(99), re.S):
+                raise InputError(f"summary: {path} holds something else; give a new file's name")
 
 
 def _join_graph(name: str, arguments: list[str]) -> Node:

@@ -1,10 +1,10 @@
 """mpc_node and nn_node: one node around the `Loop`, with either controller."""
 
+import math
+import signal
 import time
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from importlib import import_module
 from typing import Any, ClassVar
 
 from rcl_interfaces.msg import SetParametersResult
@@ -14,144 +14,157 @@ from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool
 
 from vdp_control.control.building import build_controller
-from vdp_control.control.controller import Controller, Outcome, Status
+from vdp_control.control.controller import Controller
 from vdp_control.control.loop import Answer, Loop
-from vdp_control.errors import InputError, VdpError
+from vdp_control.errors import InputError, RunError, VdpError
+from vdp_control.model.file import read_model
+from vdp_control.nodes.actuators import Actuators
 from vdp_control.nodes.base import QUEUE, BaseNode, run_node
-from vdp_control.nodes.diagnostics import ERROR, OK, PERIOD, WARN, Diagnostics
+from vdp_control.nodes.clock import MISSING, SimulatedClock, SteadyClock
+from vdp_control.nodes.health import Health
 from vdp_control.nodes.parameters import ControllerParameters, MpcParameters, NnParameters
 from vdp_control.nodes.polling import Poller
 from vdp_control.nodes.problem_topic import advertise_problem
 from vdp_control.nodes.progress import Progress
 from vdp_control.nodes.spin import Spinner
+from vdp_control.nodes.subscribers import ReferenceSubscriber, StateSubscriber, label
+from vdp_control.problem.assignments import split
 from vdp_control.problem.loading import load_problem
-from vdp_control.recording.ports import PortReader, PortWriter
 from vdp_control.recording.sample_message import SampleEncoder, source_of
-from vdp_control.recording.wiring import Port, load_wiring
+from vdp_control.recording.wiring import load_wiring
+from vdp_control.scoring.clearance import check_cleared
 
-LINGER = 0.2
-"""Seconds for the last safe command to be delivered before the node leaves the graph."""
-SHORT_QUEUE = 100
+LINGER = 0.1
+"""Seconds for the last messages to be delivered before the node leaves the graph."""
 
 
 class ControllerNode(BaseNode[ControllerParameters]):
-    """Carries messages to the loop and its answers back, and reports on /diagnostics."""
+    """Carries messages to the loop, and its answers back."""
 
     settable: ClassVar[tuple[str, ...]] = ("enabled",)
+    stop_signals = (*BaseNode.stop_signals, signal.SIGTSTP)  # Ctrl-Z would leave a command applied
 
     def __init__(self, ros: Node, spinner: Spinner, parameters: ControllerParameters) -> None:
         super().__init__(ros, spinner, parameters)
         controller = self._build(parameters.model)
-        wiring = load_wiring(parameters.wiring or None, controller.problem)
-        self._loop = Loop(
+        problem = controller.problem
+        wiring = load_wiring(parameters.wiring or None, problem)
+        self._loop = loop = Loop(
             controller,
             parameters,
-            topics={_label(port): port.slots for port in wiring.states},
+            topics={label(port): port.slots for port in wiring.states},
             lockstep=self.lockstep,
             enabled=parameters.enabled,
         )
         if wiring.constants:
-            self._loop.on_reference(list(wiring.constants.values()), 0, list(wiring.constants))
-        self._newest: dict[str, tuple[int, Sequence[float]]] = {}
-        self._statuses: Counter[Status] = Counter()
-        self._status, self._answered = Status(Outcome.NONE), 0
-        self._ready = not wiring.references  # a simulated plant waits for this
-        self._reported: object = None
-        self._report_due, self._logged = 0.0, ""
+            loop.on_reference(list(wiring.constants.values()), 0, list(wiring.constants))
+        self._answered, self._ready = 0, not wiring.references  # a simulated plant waits for these
         self._poller = Poller(0.0 if self.lockstep else parameters.poll)
+        self._on_sim_time = ros.get_parameter("use_sim_time").value and not self.lockstep
+        self._clock = SimulatedClock(self, problem.step) if self._on_sim_time else SteadyClock(self)
+        self._clock_fault_due = 0.0
 
-        self._encode_sample = SampleEncoder(controller.problem).encode
-        self._outputs = [
-            (PortWriter(port).encode, self.advertise(_message_type(port), port.topic))
-            for port in wiring.inputs
-        ]
+        self._actuators = Actuators(self, wiring.inputs, self._clock)
+        self._encode_sample = SampleEncoder(problem).encode
         self._publish_sample = self.advertise(JointState, "sample", depth=QUEUE)
         self._publish_problem = advertise_problem(self)
-        self._publish_problem(controller.problem)
-        self._diagnostics, self._progress = Diagnostics(ros), Progress(self)
+        self._publish_problem(problem)
+        self._progress = Progress(self)
         ros.add_on_set_parameters_callback(self._on_parameters)
         ros.create_service(SetBool, "~/enable", self._on_enable)
         parameters.apply()
-        for port in wiring.references:
-            on_reference = partial(self._on_reference, PortReader(port))
-            self.subscribe(_message_type(port), port.topic, on_reference, SHORT_QUEUE)
-        for port in reversed(wiring.states):  # the first paces the loop, so it is handled last
-            on_state = partial(self._on_state, PortReader(port), _label(port))
-            depth = SHORT_QUEUE if port.shared else 1
-            self.subscribe(_message_type(port), port.topic, on_state, depth)
+
+        stamp = self._clock.stamp if self._on_sim_time else None
+        # The first port paces the loop, so it is handled last.
+        self._states = [StateSubscriber(self, port, stamp) for port in reversed(wiring.states)]
+        self._starting = self._states.copy()
+        fields = {s.name: (each, s.field.path) for each in self._states for s in each.port.signals}
+        self._references = [
+            ReferenceSubscriber(self, port, fields, self._on_reference)
+            for port in wiring.references
+        ]
+        self._health = Health(
+            self, loop, self._clock, self._states, self._references, self._actuators
+        )
 
     def settle(self) -> float:
-        loop, now = self._loop, self.spinner.woke
-        if self._newest:
-            for topic, (stamp, values) in self._newest.items():
-                self._send(loop.on_state(values, stamp, now, topic))
-            self._newest.clear()
-        self._send(loop.check(now))
+        loop, clock, real = self._loop, self._clock, self.spinner.woke
+        if self._starting:
+            self._learn_frames()
+        in_time = not self._on_sim_time or self._watch_clock(real)
+        for state in self._states:
+            if state.unread:
+                (stamp, values), state.unread = state.unread, None
+                now = clock.now(real, stamp)
+                if in_time:
+                    self._send(loop.on_state(values, stamp, now, state.label))
+        self._send(loop.check(clock.now(real)))
+        if self.lockstep and loop.fault and loop.problem.u_safe is None:
+            raise RunError(f"{loop.fault}, and there is no `safe` command to send")
         if self.simulated and self._ready:
             self._progress.report(self._answered)
             if self._answered == self._progress.end:
                 loop.disable()  # the plant's silence from here on is no fault
-        if now >= self._report_due or self._reported != (loop.fault, loop.enabled, self._status):
-            self._report()
-        return min(loop.next_check, self._poller.wake_at(now))
+        self._health.update(real)
+        checks_at = clock.real_time(loop.next_check)
+        return min(checks_at, self._actuators.repeat(real), self._poller.wake_at(real))
 
     def close(self) -> None:
-        if self._loop.enabled and not self.lockstep:
-            self._send(self._loop.safe("shutdown"))
-            self._report()
-            time.sleep(LINGER)
+        if self.lockstep:
+            return
+        self._let_go(self._loop.safe("shutdown"))
+        self._health.update(time.monotonic())
+        while (due := self._actuators.repeat(time.monotonic())) < math.inf:
+            time.sleep(max(due - time.monotonic(), 0))
+        time.sleep(LINGER * self._loop.enabled)
 
     def summary(self) -> dict[str, Any]:
-        return super().summary() | {"statuses": {str(s): n for s, n in self._statuses.items()}}
+        counts = {str(status): count for status, count in self._health.statuses.items()}
+        return super().summary() | {"statuses": counts, "warnings": [*self._health.warned]}
 
-    def _on_state(self, reader: PortReader, topic: str, raw: bytes) -> None:
-        if message := reader.read(raw):
-            stamp, values = message
-            self._newest[topic] = stamp or self.ros.get_clock().now().nanoseconds, values
+    def _learn_frames(self) -> None:
+        """Do what had to wait for the first message of a state topic."""
+        for state in [state for state in self._starting if state.unread]:
+            self._starting.remove(state)
+            if state is self._states[-1]:
+                world = state.frame(state.port.signals[0].field.path) or ""
+                has_body = state.port.msgtype.endswith("/Odometry")
+                self._actuators.use_frames(world, (has_body and state.frame("twist.")) or "")
+            for reference in self._references:
+                reference.retry()
 
-    def _on_reference(self, reader: PortReader, raw: bytes) -> None:
-        if message := reader.read(raw):
-            stamp, values = message
-            self._send(self._loop.on_reference(values, stamp, reader.port.slots))
-            self._ready = True
+    def _watch_clock(self, real: float) -> bool:
+        """Say whether simulated time runs. While it has stopped, send the safe command."""
+        loop = self._loop
+        loop.deadline = loop.problem.step * self._clock.slowdown
+        if not self._clock.has_stopped(real):
+            return bool(self._clock.stamp())
+        if real >= self._clock_fault_due:
+            self._clock_fault_due = real + loop.problem.step
+            self._send(loop.safe(MISSING))
+        return False
+
+    def _on_reference(self, values: Sequence[float], stamp: int, slots: Sequence[int]) -> None:
+        self._send(self._loop.on_reference(values, stamp, slots))
+        self._ready = True
 
     def _send(self, answer: Answer | None, began: float | None = None) -> None:
         if answer is None:
             return
-        stamp, command, z, u, status, compute_time = answer
-        values = command.tolist()
-        for encode, publish in self._outputs:
-            publish(encode(stamp, values))
+        stamp, command, z, u, status, compute_time, _ = answer
+        self._actuators.send(stamp, command.tolist())
         latency = time.monotonic() - (began or self.spinner.woke)
         sample = [*z.tolist(), *u.tolist(), compute_time, latency]
         self._publish_sample(self._encode_sample(stamp, source_of(status), sample))
-        self._status, self._answered = status, stamp
-        self._statuses[status] += 1
+        self._health.status, self._answered = status, stamp
+        self._health.statuses[status] += 1
         self._poller.answered(self.spinner.woke)
 
-    def _report(self) -> None:
-        loop, status = self._loop, self._status
-        self._reported = loop.fault, loop.enabled, status
-        self._report_due = self.spinner.woke + PERIOD
-        if loop.fault:
-            sent = "no safe command to send" if loop.problem.u_safe is None else "safe command sent"
-            level, message = ERROR, f"{loop.fault}: {sent}"
-        elif not loop.enabled:
-            level, message = WARN, f"disabled: call {self.ros.get_fully_qualified_name()}/enable"
-        elif loop.awaited and not self.lockstep:
-            level, message = WARN, f"waiting for {loop.awaited}"
-        else:
-            well = status.outcome in (Outcome.SOLVED, Outcome.NETWORK, Outcome.NONE)
-            level, message = OK if well and not status.reason else WARN, str(status)
-        counts = {str(status): count for status, count in self._statuses.items()}
-        self._diagnostics.publish(level, message, {"dropped_messages": self.dropped, **counts})
-        line = "in command" if message == str(status) else message
-        if line != self._logged and (loop.fault or not self.simulated):
-            self._logged = line
-            if loop.fault:
-                self.log.warning(line)
-            else:
-                self.log.info(line)
+    def _let_go(self, answer: Answer | None) -> None:
+        """Send the last command before a silence."""
+        if answer:
+            self._send(answer, time.monotonic())
+            self._actuators.begin_repeats(time.monotonic())
 
     def _on_enable(self, request: Any, response: Any) -> Any:
         [result] = self.ros.set_parameters([Parameter("enabled", value=request.data)])
@@ -171,7 +184,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
             if changes.get("enabled") is True:
                 self._loop.enable()
             elif changes.get("enabled") is False:
-                self._send(self._loop.disable(), time.monotonic())
+                self._let_go(self._loop.disable())
         return SetParametersResult(successful=True)
 
     def _swap(self, model: str) -> None:
@@ -186,7 +199,11 @@ class ControllerNode(BaseNode[ControllerParameters]):
         settings, cap = self.parameters, self.parameters.max_iterations
         if isinstance(settings, NnParameters):
             problem = settings.load() if settings.problem else None
-            controller = build_controller(problem, model, guard=settings.guard, max_iterations=cap)
+            network, guard = read_model(model), settings.guard
+            if not self.simulated:
+                allow = split(settings.allow.strip("[]"))
+                check_cleared(network, guarded=guard != "off", allow=allow, option="allow:={}")
+            controller = build_controller(problem, network, guard=guard, max_iterations=cap)
         else:
             problem = settings.load()
             if isinstance(settings, MpcParameters) and settings.horizon is not None:
@@ -203,18 +220,6 @@ class ControllerNode(BaseNode[ControllerParameters]):
 
 class NnNode(ControllerNode):
     settable = ("enabled", "model")
-
-
-def _message_type(port: Port) -> Any:
-    package, _, name = port.msgtype.split("/")
-    try:
-        return getattr(import_module(f"{package}.msg"), name)
-    except (ImportError, AttributeError) as error:
-        raise InputError(f"{port.topic}: this ROS installation lacks {port.msgtype}") from error
-
-
-def _label(port: Port) -> str:
-    return f"{port.topic} ({', '.join(port.names)})" if port.shared else port.topic
 
 
 mpc_main = partial(run_node, "mpc_node", ControllerNode)

@@ -64,7 +64,9 @@ class ReferenceParameters(ReferenceSettings, ProblemSource):
 
 class ControllerParameters(RealTime, LoopSettings, ProblemSource):
     wiring: str = Field("", description="A wiring file. By default the standard topics.")
-    enabled: bool = Field(True, description="Whether to send commands. Can be set while running.")
+    enabled: bool = Field(
+        True, description="Whether to send commands; with a wiring file, false. Settable."
+    )
     require_safe: bool = Field(
         False, description="Refuse a problem that lacks a `safe` value. A wiring file implies it."
     )
@@ -74,6 +76,12 @@ class ControllerParameters(RealTime, LoopSettings, ProblemSource):
     poll: Finite = Field(
         0.0006, ge=0, description="Seconds to stay awake on either side of an expected state."
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_robot_starts_disabled(cls, data: dict[str, object]) -> dict[str, object]:
+        wired = data.get("wiring") and data.get("enabled") is None
+        return data | {"enabled": False} if wired else data
 
     @model_validator(mode="after")
     def _simulation_stays_off_robots(self) -> Self:
@@ -91,6 +99,11 @@ class MpcParameters(ControllerParameters, Tunable):
 class NnParameters(ControllerParameters):
     guard: Literal["mpc", "safe", "off"] = Field(
         "mpc", description="Who answers where the network is not trusted: mpc, safe, or off."
+    )
+    allow: Assignments = Field(
+        "",
+        description="What to accept in a model's record: missed_tolerance, failed_certificate, "
+        "crosses_limits.",
     )
 
     @model_validator(mode="before")

@@ -28,11 +28,13 @@ class Spinner:
     Attributes:
         lock: for service and parameter callbacks, which run on another thread, to take.
         woke: `time.monotonic()` when the messages being handled were noticed.
+        info: what the middleware knows of the message being handled, such as `source_timestamp`.
     """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.woke = time.monotonic()
+        self.info: dict[str, Any] = {}
         self._running = True
         self._node: Node = None
         self._subscriptions: list[tuple[Any, Any, int, Callable[[bytes], None]]] = []
@@ -100,7 +102,8 @@ class Spinner:
                                 taken = handle.take_message(message_type, True)
                                 if taken is None:
                                     break
-                                callback(taken[0])
+                                raw, self.info = taken
+                                callback(raw)
                     due = settle()
 
     @contextmanager

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -100,5 +100,6 @@ def run_graph(
         recorded = len(reports) == len(graph.nodes) and read_run(bag, plant)
     if not recorded or (interrupted and not keep_interrupted):
         raise KeyboardInterrupt
-    statuses = reports["nn_node" if model else "mpc_node"]["statuses"]
-    return GraphRun(*recorded, statuses, reports["timing_node"], interrupted)
+    (run, latency), controller = recorded, reports["nn_node" if model else "mpc_node"]
+    run = replace(run, warnings=controller["warnings"])
+    return GraphRun(run, latency, controller["statuses"], reports["timing_node"], interrupted)

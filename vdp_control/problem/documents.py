@@ -29,6 +29,13 @@ _SPLIT_PAIR = (
 )
 
 
+class Entries(dict[str, Any]):
+    """A mapping from a file. `blank` holds the keys that are None as nothing follows the colon."""
+
+    def __init__(self) -> None:
+        self.blank: set[str] = set()
+
+
 def read_yaml(path: str | os.PathLike[str]) -> dict[str, Any]:
     """Read a file with `parse_yaml`."""
     try:
@@ -139,18 +146,24 @@ class _Builder:
         return value
 
     def mapping(self, keys: tuple[str, ...]) -> dict[str, Any]:
-        mapping: dict[str, Any] = {}
+        mapping = Entries()
         for event in self.children():
             if not isinstance(event, yaml.ScalarEvent):
                 raise _fault(event, keys, "a key must be a plain name")
             key = self.value(event, keys) or event.value
             if key in mapping:
                 raise _fault(event, (*keys, key), "this key is repeated; keep one of the two")
-            mapping[key] = self.value(next(self.events), (*keys, key))
+            value = next(self.events)
+            mapping[key] = self.value(value, (*keys, key))
+            if mapping[key] is None and not getattr(value, "value", ""):
+                mapping.blank.add(key)
             if mapping[key] is None and re.search(r"^\d|[:=)]", key):
                 raise _fault(event, keys, f"{key!r:.60} has no value. {_SPLIT_PAIR}")
-        if isinstance(mapping.get("<<"), dict):
-            return dict(mapping.pop("<<")) | mapping
+        if isinstance(mapping.get("<<"), Entries):
+            inherited, own = mapping.pop("<<"), dict(mapping)
+            mapping.clear()
+            mapping.update(inherited | own)
+            mapping.blank |= inherited.blank - own.keys()
         return mapping
 
     def count(self, event: Any, values: int, characters: int) -> None:

@@ -3,7 +3,7 @@
 import math
 import re
 from numbers import Real
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import (
     AfterValidator,
@@ -23,9 +23,11 @@ MAX_NAME = 64
 
 
 class Section(BaseModel):
-    """A frozen mapping with fixed keys. A key left blank counts as left out."""
+    """A frozen mapping with fixed keys. A key that is None or blank counts as left out."""
 
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="strings")
+    never_blank: ClassVar[tuple[str, ...]] = ()
+    """Keys whose default would do harm if the value had only been forgotten."""
 
     @model_validator(mode="before")
     @classmethod
@@ -36,6 +38,8 @@ class Section(BaseModel):
         for key in data:
             if key not in keys:
                 raise InputError(unknown_name("key", str(key), keys))
+        for key in set(cls.never_blank) & getattr(data, "blank", set()):
+            raise InputError(f"`{key}:` is blank; give its value, or remove the key")
         return {key: value for key, value in data.items() if value is not None}
 
 

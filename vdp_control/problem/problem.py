@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import ArrayLike
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError, unknown_name
 from vdp_control.problem.discretisation import rk4
-from vdp_control.problem.documents import validate
+from vdp_control.problem.documents import Entries, validate
 from vdp_control.problem.expressions import FUNCTIONS, Functions, evaluate
 from vdp_control.problem.schema import ProblemFile
 
@@ -176,6 +177,23 @@ class Problem(ProblemFile):
                     f"but {self.name!r} has {ours}"
                 )
 
+    def check_kept_by(self, other: "Problem") -> None:
+        """Raise InputError unless a controller for `other` fits, and keeps this problem's limits.
+
+        Its dynamics and cost may differ.
+        """
+        self.check_fits(other)
+        bounds = [np.vstack([p.x_limits, p.u_limits]) * [-1, 1] for p in (other, self)]
+        wider = (bounds[0] > bounds[1]).any(axis=1)
+        wider[self.nx :] |= other.u_max_change > self.u_max_change
+        if wider.any():
+            names = ", ".join(compress(self.state_names + self.input_names, wider))
+            raise InputError(
+                f"{self.name} limits {names} more tightly than the model's own problem, "
+                f"{other.name}, so the model would not keep those limits: distil one for this "
+                "problem"
+            )
+
     def replace(self, **overrides: Any) -> "Problem":
         """Return a copy with other values. See `overridden` for how mappings combine."""
         return overridden(self.model_dump(), overrides, self.name)
@@ -221,13 +239,14 @@ def overridden(content: Mapping[str, Any], overrides: Mapping[str, Any], source:
 def _merged(base: Any, patch: Any) -> Any:
     if not isinstance(base, Mapping) or not isinstance(patch, Mapping):
         return patch
-    merged = dict(base) | {key: _merged(base.get(key), value) for key, value in patch.items()}
-    removed = [
-        key
-        for key, value in patch.items()
-        if key in base and (value is None or (isinstance(value, Mapping) and not value))
-    ]
-    return {key: value for key, value in merged.items() if key not in removed}
+    merged = Entries()
+    merged.update(base)
+    merged.blank = getattr(base, "blank", set()) - patch.keys()
+    for key, value in patch.items():
+        merged[key] = _merged(base.get(key), value)
+        if key in base and (value is None or (isinstance(value, Mapping) and not value)):
+            del merged[key]
+    return merged
 
 
 def _constant(values: Iterable[Any], dtype: type = np.float64) -> Array:

@@ -32,6 +32,8 @@ MAX_SUBSTEPS = 1000
 class State(Section):
     """`range` is where episodes start, and the state's scale. `limits` are hard constraints."""
 
+    never_blank = ("limits",)
+
     range: FiniteInterval
     limits: Interval = (-math.inf, math.inf)
     start: Finite = 0.0
@@ -39,6 +41,8 @@ class State(Section):
 
 class Input(Section):
     """`rate` is the largest change a second, `start` the first `u_prev`."""
+
+    never_blank = ("rate",)
 
     limits: FiniteInterval
     rate: Annotated[Number, Field(gt=0)] = math.inf

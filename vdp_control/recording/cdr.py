@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 JOINT_STATE = "sensor_msgs/msg/JointState"
 STRING = "std_msgs/msg/String"
+CLOCK = "rosgraph_msgs/msg/Clock"
 NANO = 1_000_000_000
 CODES = {"bool": "?", "byte": "B", "char": "B", "float32": "f", "float64": "d"}
 CODES |= {"int8": "b", "int16": "h", "int32": "i", "int64": "q"}
@@ -52,6 +53,8 @@ class Fault(NamedTuple):
 
 
 STAMP = (Field("header.stamp.sec"), Field("header.stamp.nanosec"))
+FRAME = Field("header.frame_id")
+CLOCK_FIELDS = (Field("clock.sec"), Field("clock.nanosec"))
 
 
 class Leaf(NamedTuple):

@@ -37,10 +37,9 @@ class Recorder:
             self._bag = BagWriter(self._folder)
             text = serialise(STRING, {"data": problem.to_yaml()})
             self._bag.write(f"{NAMESPACE}/problem", STRING, stamp, text)
-        ref = problem.split(answer.z)[1]
         sample = [*answer.z.tolist(), *answer.u.tolist(), answer.compute_time, answer.compute_time]
         for topic, raw in [
-            *(("reference", writer.encode(stamp, ref)) for writer in self._references),
+            *(("reference", writer.encode(stamp, answer.ref)) for writer in self._references),
             ("state", self._state.encode(stamp, x)),
             ("command", self._command.encode(stamp, answer.command)),
             ("sample", self._sample.encode(stamp, source_of(answer.status), sample)),

@@ -23,11 +23,13 @@ def read_run(path: str | os.PathLike[str], problem: Problem) -> tuple[Run, Array
         states = _by_stamp(bag, "state", PortReader(wiring.states[0]).read)
         commands = _by_stamp(bag, "command", PortReader(wiring.inputs[0]).read)
         samples = _by_stamp(bag, "sample", SampleDecoder([*sample_names(problem), *TIMES]).decode)
-    stamps = sorted(states.keys() & commands.keys() & samples.keys())
+        wanted = [_by_stamp(bag, "reference", PortReader(p).read) for p in wiring.references]
+    stamps = sorted(set(states).intersection(commands, samples, *wanted))
     if not stamps:
         return None
     x, u, seen = (np.array([part[t][-1] for t in stamps]) for part in (states, commands, samples))
-    _, ref, u_prev = problem.split(seen[:, : problem.nz])
+    ref = np.array([[value for part in wanted for value in part[t][-1]] for t in stamps])
+    u_prev = problem.split(seen[:, : problem.nz])[2]
     source = [samples[t][1].removesuffix("_failed") for t in stamps]
     run = Run(problem, x, ref, np.vstack([u_prev[:1], u[:-1]]), u, source, seen[:, -2])
     return run, seen[:, -1]

@@ -13,6 +13,7 @@ from vdp_control.arrays import Array
 from vdp_control.control.controller import Status
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.cdr import (
+    FRAME,
     JOINT_STATE,
     NANO,
     STAMP,
@@ -47,7 +48,7 @@ class SampleEncoder:
     def __init__(self, problem: Problem) -> None:
         fields = [*STAMP, *(Field("position", name) for name in [*sample_names(problem), *TIMES])]
         self._encoders = {
-            source: Encoder(JOINT_STATE, fields, {"header.frame_id": source}) for source in SOURCES
+            source: Encoder(JOINT_STATE, fields, {FRAME.path: source}) for source in SOURCES
         }
 
     def encode(self, stamp: int, source: str, values: Sequence[float]) -> bytes:
@@ -59,7 +60,7 @@ class SampleDecoder:
     """Reads some of a sample's values by name. TIMES can be read without knowing the problem."""
 
     def __init__(self, names: Sequence[str]) -> None:
-        fields = [*STAMP, Field("header.frame_id"), *(Field("position", name) for name in names)]
+        fields = [*STAMP, FRAME, *(Field("position", name) for name in names)]
         self._decoder = Decoder(JOINT_STATE, fields)
 
     def decode(self, raw: bytes) -> tuple[int, str, tuple[float, ...]]:

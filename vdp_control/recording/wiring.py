@@ -13,7 +13,7 @@ from vdp_control.files import bundled
 from vdp_control.problem.documents import read_yaml, validate
 from vdp_control.problem.fields import Finite, Section, Whole
 from vdp_control.problem.problem import Problem
-from vdp_control.recording.cdr import CODES, JOINT_STATE, Field, leaves, typestore
+from vdp_control.recording.cdr import CODES, FRAME, JOINT_STATE, Field, leaves, typestore
 
 ANGLES = ("roll", "pitch", "yaw")
 MAX_INDEX = 9999
@@ -41,6 +41,10 @@ class Port:
     msgtype: str
     signals: tuple[Signal, ...]
     shared: bool = False
+    frame: str = ""
+    """The `frame_id` that the wiring file states, if it does."""
+    standard: bool = False
+    """Whether it is one of our own topics, rather than a driver's."""
 
     @property
     def names(self) -> list[str]:
@@ -64,6 +68,8 @@ class Wiring:
 class Wire(Section):
     """One entry of a wiring file."""
 
+    never_blank = ("scale", "offset", "joint", "field", "frame")
+
     topic: str = ""
     type: str = ""
     field: str = ""
@@ -72,6 +78,7 @@ class Wire(Section):
     scale: Finite = 1.0
     offset: Finite = 0.0
     shared: bool = False
+    frame: Annotated[str, pydantic.Field(max_length=255)] = ""
     constant: Finite | None = None
 
     @pydantic.model_validator(mode="after")
@@ -157,11 +164,13 @@ def orientation_of(msgtype: str) -> str | None:
 
 
 def _ports(section: str, wires: dict[str, Wire], names: tuple[str, ...]) -> tuple[Port, ...]:
+    standard = not wires
     wires = wires or dict.fromkeys(names, Wire(topic=_STANDARD[section], type=JOINT_STATE))
     for name in wires:
         if name not in names:
             raise InputError(f"{section}: {unknown_name(section[:-1], name, names)}")
     groups: dict[tuple[str, str, str], list[Signal]] = {}
+    frames: dict[str, str] = {}
     taken: dict[tuple[str, Field], str] = {}
     for slot, name in enumerate(names):
         if name not in wires:
@@ -176,12 +185,16 @@ def _ports(section: str, wires: dict[str, Wire], names: tuple[str, ...]) -> tupl
             field = _field(wire, msgtype, name, is_input=section == "inputs")
             if section == "inputs" and taken.setdefault((wire.topic, field), name) != name:
                 raise InputError(f"{taken[wire.topic, field]!r} already goes to this field")
+            if wire.frame and FRAME.path not in leaves(msgtype):
+                raise InputError(f"remove `frame`: a {wire.type} has no header")
+            if wire.frame and frames.setdefault(wire.topic, wire.frame) != wire.frame:
+                raise InputError(f"frame: {wire.topic} is already in {frames[wire.topic]!r}")
         except InputError as error:
             raise InputError(f"{section}.{name}: {error}") from None
         key = wire.topic, msgtype, str(field.element) if wire.shared else ""
         groups.setdefault(key, []).append(Signal(name, slot, field, wire.scale, wire.offset))
     return tuple(
-        Port(topic, msgtype, tuple(signals), bool(joint))
+        Port(topic, msgtype, tuple(signals), bool(joint), frames.get(topic, ""), standard)
         for (topic, msgtype, joint), signals in groups.items()
     )
 

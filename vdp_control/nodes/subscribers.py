@@ -1,0 +1,133 @@
+"""A controller's state and reference topics."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from rclpy.qos import DurabilityPolicy, QoSProfile
+
+from vdp_control.nodes.base import BaseNode, message_type
+from vdp_control.nodes.parameters import ControllerParameters
+from vdp_control.recording.ports import PortReader
+from vdp_control.recording.wiring import Port
+
+SHORT_QUEUE = 100
+_LATCHED = DurabilityPolicy.TRANSIENT_LOCAL
+
+
+class StateSubscriber:
+    """Keeps the newest message of a port, since only that one is worth answering.
+
+    Attributes:
+        label: names the port in messages.
+        unread: its stamp and values, until the node takes them. Without a stamp of its own it has
+            the time at which it was sent or, under simulated time, received.
+    """
+
+    def __init__(
+        self,
+        node: BaseNode[ControllerParameters],
+        port: Port,
+        simulated_stamp: Callable[[], int] | None,
+    ) -> None:
+        self.port, self.reader, self.label = port, PortReader(port), label(port)
+        self.unread: tuple[int, Sequence[float]] | None = None
+        self._node, self._simulated_stamp, self._raw = node, simulated_stamp, b""
+        node.subscribe(
+            message_type(port), port.topic, self._on_message, SHORT_QUEUE if port.shared else 1
+        )
+
+    def frame(self, path: str) -> str | None:
+        """Return the frame of the field at `path`: "" if it has none, None before any message."""
+        return self.reader.frame(self._raw, path) if self._raw else None
+
+    def _on_message(self, raw: bytes) -> None:
+        if message := self.reader.read(raw):
+            self._raw, self.unread = raw, message if message[0] else (self._stamp(), message[1])
+
+    def _stamp(self) -> int:
+        if self._simulated_stamp:
+            return self._simulated_stamp()
+        sent = self._node.spinner.info["source_timestamp"]
+        return int(sent or self._node.ros.get_clock().now().nanoseconds)
+
+
+class ReferenceSubscriber:
+    """Hands on the references of a port, unless they are in another frame than their states.
+
+    `states` holds, by name, the subscriber of each state and the path of its field.
+
+    Attributes:
+        complaint: why the last message was refused, or "".
+    """
+
+    def __init__(
+        self,
+        node: BaseNode[ControllerParameters],
+        port: Port,
+        states: Mapping[str, tuple[StateSubscriber, str]],
+        deliver: Callable[[Sequence[float], int, Sequence[int]], None],
+    ) -> None:
+        self._node, self._port, self._states, self._deliver = node, port, states, deliver
+        self._reader, self._slots = PortReader(port), port.slots
+        self.complaint = ""
+        self._held: list[bytes] = []
+        self._newest, self._hears_latched = 0, node.simulated
+        self._take = node.checked(port.topic, self._on_message)
+        self._topic = node.subscribe(message_type(port), port.topic, self._on_live, SHORT_QUEUE)
+
+    def retry(self) -> None:
+        """Take up the messages that came before the frames of their states were known."""
+        held, self._held = self._held, []
+        for raw in held:
+            self._take(raw)
+
+    def look_for_latched(self) -> None:
+        """Ask for what a latched publisher sent earlier, once there is one.
+
+        Asking from the start would make every other publisher warn of an incompatible subscriber.
+        """
+        ros = self._node.ros
+        publishers = () if self._hears_latched else ros.get_publishers_info_by_topic(self._topic)
+        for publisher in publishers:
+            if publisher.qos_profile.durability == _LATCHED and not self._hears_latched:
+                self._hears_latched = True
+                reliability = publisher.qos_profile.reliability
+                qos = QoSProfile(depth=SHORT_QUEUE, durability=_LATCHED, reliability=reliability)
+                ros.create_subscription(
+                    message_type(self._port), self._topic, self._on_latched, qos, raw=True
+                )
+
+    def _on_live(self, raw: bytes) -> None:
+        self._newest = self._node.spinner.info["source_timestamp"]
+        self._on_message(raw)
+
+    def _on_latched(self, raw: bytes, info: dict[str, Any]) -> None:
+        with self._node.spinner.lock:  # this is the executor's thread
+            if info["source_timestamp"] > self._newest or not self._newest:
+                self._take(raw)
+
+    def _on_message(self, raw: bytes) -> None:
+        if self._held:  # keep their order
+            self._held = [*self._held[1 - SHORT_QUEUE :], raw]
+            return
+        if not (message := self._reader.read(raw)):
+            return
+        for signal in self._port.signals:
+            if frame := self._reader.frame(raw, signal.field.path):
+                subscriber, path = self._states[signal.name]
+                if (expected := subscriber.frame(path)) is None:
+                    self._held.append(raw)
+                    return
+                if expected not in ("", frame):
+                    self.complaint = (
+                        f"refused a reference on {self._port.topic}: it is in the frame {frame!r}, "
+                        f"but the state {signal.name} is in {expected!r}"
+                    )
+                    return
+        self.complaint = ""
+        self._deliver(message[1], message[0], self._slots)
+
+
+def label(port: Port) -> str:
+    """Name a port in a message."""
+    return f"{port.topic} ({', '.join(port.names)})" if port.shared else port.topic
