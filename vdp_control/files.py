@@ -1,8 +1,12 @@
 """Where the package's own files are, and how it writes the user's."""
 
+import hashlib
+import logging
 import os
 import uuid
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -10,6 +14,7 @@ import platformdirs
 from vdp_control.errors import InputError, RunError
 
 BAG_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def bundled(*parts: str) -> Path:
@@ -22,10 +27,40 @@ def bundled(*parts: str) -> Path:
 
 
 def cache_folder(name: str) -> Path:
-    """Return a folder under $XDG_CACHE_HOME/vdp_control, creating it if need be."""
+    """Return a folder under $XDG_CACHE_HOME/vdp_control, creating it if that is possible."""
     folder = platformdirs.user_cache_path("vdp_control") / name
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def read_cached(path: Path) -> bytes | None:
+    """Return what `write_cached` stored, or None if the file is absent, unreadable or damaged."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    content, checksum = stored[:-_CHECKSUM_BYTES], stored[-_CHECKSUM_BYTES:]
+    return content if hashlib.sha256(content).digest() == checksum else None
+
+
+def write_cached(path: Path, content: bytes) -> bool:
+    """Store content, followed by its checksum. If that cannot be done, warn and return False."""
+    try:
+        write_atomically(path, content + hashlib.sha256(content).digest())
+    except (InputError, OSError):
+        _warn_of_unwritable_cache(path.parent)
+        return False
+    return True
+
+
+@cache
+def _warn_of_unwritable_cache(folder: Path) -> None:
+    logging.getLogger(__name__).warning(
+        "Cannot write to %s, so each run repeats this work. Set $XDG_CACHE_HOME to a writable "
+        "folder.",
+        folder,
+    )
 
 
 def check_writable(path: str | os.PathLike[str]) -> Path:
@@ -52,7 +87,7 @@ def check_distinct(
     for source in filter(None, inputs):
         if _same_file(target, source):
             raise InputError(f"cannot write {output}: it would replace the input {source}")
-        if os.path.isdir(source):
+        if os.path.isdir(source):  # noqa: PTH112 (Path.is_dir raises on some names)
             files = list(Path(source).glob("*"))
             inside = any(_same_file(folder, source) for folder in target.parents)
             linked = any(_same_file(target, file) for file in files)
@@ -62,7 +97,7 @@ def check_distinct(
 
 def _same_file(a: str | os.PathLike[str], b: str | os.PathLike[str]) -> bool:
     try:
-        return os.path.samefile(a, b)
+        return Path(a).samefile(b)
     except (OSError, ValueError):  # one of them names no file
         return False
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import socket
 
@@ -38,6 +39,28 @@ def test_only_the_parts_that_were_lost_are_solved_again(lag, labeller, store):
     assert (again.solved, again.reused) == (250, 750)
 
 
+@pytest.mark.parametrize(
+    "damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b[:500] + bytes(8) + b[508:]]
+)
+def test_a_damaged_part_is_solved_and_stored_again(lag, labeller, store, damage):
+    first = labeller.label(lag, points(lag, 500))
+    part = next(store.iterdir())
+    part.write_bytes(damage(part.read_bytes()))
+    for solved in (250, 0):
+        with labelling.open_labeller() as again:
+            assert np.array_equal(again.label(lag, points(lag, 500)).u, first.u)
+        assert again.solved == solved
+
+
+def test_labelling_goes_on_without_a_writable_store(lag, labeller, store, caplog):
+    expected = labeller.label(lag, points(lag, 500))
+    shutil.rmtree(store)
+    store.write_text("not a folder")
+    with labelling.open_labeller() as homeless:
+        assert np.array_equal(homeless.label(lag, points(lag, 500)).u, expected.u)
+    assert caplog.text.count("Cannot write to") == 1
+
+
 def test_another_solver_does_not_get_these_labels(lag, labeller, monkeypatch):
     labeller.label(lag, points(lag, 10))
     monkeypatch.setattr(labelling.shared_mpc(lag).program, "fingerprint", "other code")
@@ -75,14 +98,14 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_labels(lag, labeller, stor
         scheduler_kwargs={"dashboard": False},
     )
     with cluster, labelling.open_labeller(cluster.scheduler_address) as remote:
-        victims, write = [cluster.workers[0].pid], labelling.write_atomically
+        victims, write = [cluster.workers[0].pid], labelling.write_cached
 
         def kill_then_write(*args):
             if victims:
                 os.kill(victims.pop(), signal.SIGKILL)
             write(*args)
 
-        monkeypatch.setattr(labelling, "write_atomically", kill_then_write)
+        monkeypatch.setattr(labelling, "write_cached", kill_then_write)
         assert np.array_equal(remote.label(lag, paths).u, local[0].u)
         assert np.array_equal(remote.episodes(lag, *draw, 60).z, local[1].z)
     assert (victims, remote.reused) == ([], 0)

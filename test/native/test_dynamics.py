@@ -1,3 +1,5 @@
+from itertools import product
+
 import casadi as ca
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from vdp_control import load_problem
 from vdp_control.native.dynamics import step_kernel
 from vdp_control.native.program import Program
 from vdp_control.native.symbolic import LONG, SYMBOLIC_FUNCTIONS, trace
+from vdp_control.native.values import KernelError
 from vdp_control.problem.expressions import FUNCTIONS
 
 
@@ -46,3 +49,30 @@ def test_a_long_function_is_compiled_in_pieces():
     assert kernel.function.n_instructions() > LONG
     Program(kernel, x, x)(x, x)
     np.testing.assert_allclose(x, expected, atol=1e-12)
+
+
+def test_every_function_agrees_with_casadi_at_nan_infinity_and_zero():
+    def maths(x):
+        a, b = ca.vertsplit(x)
+        y = [f(*(a, b)[: FUNCTIONS[name].nin]) for name, f in SYMBOLIC_FUNCTIONS.items()]
+        y += [a**b, a < b, a <= b, a == b, a != b, ca.if_else(a, b, 2), ca.fmod(a, b)]
+        y = ca.vertcat(*y, ca.logic_and(a, b), ca.logic_or(a, b), ca.logic_not(a))
+        return ca.vertcat(y, ca.vec(ca.jacobian(y, x)))
+
+    kernel = trace(maths, 2)
+    actual, expected = np.zeros((2, kernel.function.nnz_out(0)))
+    program = Program(kernel, np.zeros(2), actual)
+    for x in np.array(list(product([np.nan, np.inf, -np.inf, 0, -0.7, 2], repeat=2))):
+        kernel(x, expected)
+        program(x, actual)
+        np.testing.assert_allclose(actual, expected, rtol=1e-13, err_msg=str(x))
+
+
+def test_a_traced_kernel_refuses_what_it_cannot_run():
+    kernel, x = trace(lambda x: 2 * x, 3), np.zeros(3)
+    with pytest.raises(ValueError, match="fewer than 3 elements"):
+        Program(kernel, x, x)(x, x[:2])
+    with pytest.raises(KernelError, match="2 arrays of float64"):
+        Program(kernel, x, np.float32(x))
+    with pytest.raises(KernelError, match="erfinv"):
+        Program(trace(ca.erfinv, 3), x, x)

@@ -1,15 +1,11 @@
 """A compiled kernel does what the same Python does."""
 
 import math
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 
-from vdp_control.native import compiler
 from vdp_control.native.program import Program
-from vdp_control.native.values import KernelError
 
 TABLE = np.array([[1.0, 2.0], [3.0, math.inf]])
 TABLE.flags.writeable = False
@@ -106,33 +102,18 @@ def test_map_rows_covers_every_row_once(rows):
     assert (y == 3 * x).all()
 
 
-def test_what_cannot_be_translated_is_refused():
-    def truncates(x):
-        total = 0
-        total += x
-        return total
+def test_a_failed_check_stops_the_kernel_and_spares_the_next_call():
+    index, counts = np.zeros(1, np.int64), np.zeros(2)
 
-    with pytest.raises(KernelError, match="total changes its type"):
-        Program(truncates, 0.5)
+    def count():
+        counts[index[0]] += 1
+        counts[0] += 10
 
-
-def test_the_cache_tells_cpus_apart(monkeypatch):
-    source = "int entry(void) { return 1; }"
-    here = compiler.build(source)
-    monkeypatch.setattr(compiler, "cpu_identity", lambda: "another CPU")
-    assert compiler.build(source) != here
-
-
-def test_processes_that_start_at_once_compile_once(monkeypatch, tmp_path):
-    counting = tmp_path / "cc"
-    counting.write_text(f'#!/bin/sh\necho run >> {tmp_path}/runs\nexec cc "$@"\n')
-    counting.chmod(0o755)
-    monkeypatch.setenv("CC", str(counting))
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    script = (
-        "import ctypes, sys; from vdp_control.native.compiler import build;"
-        "sys.exit(ctypes.CDLL(str(build('int entry(void) { return 7; }'))).entry())"
-    )
-    processes = [subprocess.Popen([sys.executable, "-c", script]) for _ in range(4)]
-    assert [process.wait() for process in processes] == [7] * 4
-    assert (tmp_path / "runs").read_text() == "run\n"
+    program = Program(count)
+    for run in (program, program.bare()):
+        program.view(counts)[:], program.view(index)[0] = 0, 2
+        with pytest.raises(IndexError, match=r"in count: counts\[index\[0]] \+= 1"):
+            run()
+        program.view(index)[0] = -1
+        run()
+        assert program.view(counts).tolist() == [10, 1]

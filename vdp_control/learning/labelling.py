@@ -2,13 +2,15 @@
 
 Work is cut into parts that do not depend on who computes them, and a part is stored under the
 hash of its question. A run that asks the same questions again therefore solves nothing.
+A part whose file is damaged is solved again.
 """
 
 import hashlib
 import io
 import logging
+import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from importlib.metadata import version
 from pathlib import Path
@@ -20,7 +22,7 @@ from vdp_control.arrays import Array
 from vdp_control.control.episodes import Episodes, run_episodes
 from vdp_control.control.mpc import MPC, mpc_kernel
 from vdp_control.errors import InputError, RunError
-from vdp_control.files import cache_folder, write_atomically
+from vdp_control.files import cache_folder, read_cached, write_cached
 from vdp_control.learning.labelled import Labelled
 from vdp_control.native.program import Program
 from vdp_control.problem.problem import Problem
@@ -82,22 +84,28 @@ class Labeller:
         solver = shared_mpc(problem).program.fingerprint
         subject = f"{self._release} {solver} {task.__name__} {problem.to_yaml()}".encode()
         paths, missing = [], {}
+        answers: dict[Path, tuple[Array, ...]] = {}
         for start in range(0, len(rows[0]), size):
             part = [np.ascontiguousarray(array[start : start + size]) for array in rows]
             question = subject + b"".join(repr(a.shape).encode() + a.tobytes() for a in part)
             path = self._folder / f"{hashlib.sha256(question).hexdigest()}.npz"
             paths.append(path)
-            if path.exists():
-                path.touch()
+            if stored := read_cached(path):
+                with np.load(io.BytesIO(stored)) as arrays:
+                    answers[path] = tuple(arrays.values())
+                with suppress(OSError):  # the store is read-only, or another run has pruned it
+                    os.utime(path)
                 self.reused += len(part[0]) * solves
             else:
                 missing[path] = part
         for path, answer in self._compute(task, problem, missing):
             content = io.BytesIO()
             np.savez(content, *answer)
-            write_atomically(path, content.getvalue())
+            write_cached(path, content.getvalue())
+            answers[path] = answer
             self.solved += len(missing[path][0]) * solves
-        return [np.concatenate(arrays) for arrays in zip(*map(_read, paths), strict=True)]
+        in_order = [answers[path] for path in paths]
+        return [np.concatenate(arrays) for arrays in zip(*in_order, strict=True)]
 
     def _compute(
         self, task: _Task, problem: Problem, parts: dict[Path, list[Array]]
@@ -126,7 +134,8 @@ class Labeller:
 def open_labeller(scheduler: str | None = None) -> Iterator[Labeller]:
     """Label on all local cores, or on the workers of the Dask scheduler at an address."""
     folder = cache_folder("labels")
-    _prune(folder)
+    with suppress(OSError):  # the store is read-only, or another run is pruning it
+        _prune(folder)
     if scheduler is None:
         yield Labeller(folder, None)
         return
@@ -173,11 +182,6 @@ def _follower(problem: Problem, length: int) -> Program:
 def _run(problem: Problem, starts: Array, references: Array) -> tuple[Array, ...]:
     episodes = run_episodes(shared_mpc(problem), starts, references, steps=references.shape[1])
     return tuple(vars(episodes).values())
-
-
-def _read(path: Path) -> list[Array]:
-    with np.load(path) as arrays:
-        return list(arrays.values())
 
 
 def _prune(folder: Path) -> None:

@@ -1,65 +1,62 @@
-"""C source to a shared library, through a cache on disk."""
+"""C source to the bytes of a shared library, with arithmetic that keeps NaNs and infinities."""
 
-import hashlib
-import logging
 import os
-import platform
 import shlex
 import shutil
 import subprocess
 import tempfile
-from functools import cache
+from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock
-
 from vdp_control.errors import RunError
-from vdp_control.files import cache_folder, write_atomically
 
-FLAGS = ["-O3", "-march=native", "-fno-math-errno", "-fno-trapping-math", "-fPIC", "-shared", "-w"]
-CPU_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU part", "isa")
+_IEEE = ["-fno-fast-math", "-fno-unsafe-math-optimizations", "-fno-finite-math-only"]
+FLAGS = ["-O3", "-march=native", *_IEEE, "-fno-math-errno", "-fno-trapping-math"]
+"""These come after any flags in $CC, and so overrule them."""
+PREAMBLE = """\
+#if __FINITE_MATH_ONLY__ || __FAST_MATH__ || __ASSOCIATIVE_MATH__ || __RECIPROCAL_MATH__
+#error "$CC forces unsafe maths, such as -ffast-math, which would remove the checks for NaN"
+#endif
+_Static_assert(sizeof 1.0 == sizeof(double), "$CC rounds constants to single precision");
+"""
+"""Stops a compiler that has the last word on its flags, as a wrapper script can."""
 
 
 def compiler() -> list[str] | None:
     """Return the command of the C compiler, $CC or else cc, if there is one."""
-    command = shlex.split(os.environ.get("CC") or "cc")
+    try:
+        command = shlex.split(os.environ.get("CC", "")) or ["cc"]
+    except ValueError as error:
+        raise RunError(f"$CC is not a command: {error}") from error
     return command if shutil.which(command[0]) else None
 
 
-def build(source: str) -> Path | None:
-    """Return the library for this source and this CPU, or None if it needs an absent compiler.
+def compiler_identity(command: list[str]) -> str:
+    """Describe a command and each program in it, such as both of `ccache gcc`, running none."""
+    programs = [Path(path).resolve() for path in map(shutil.which, command) if path]
+    return repr([command, *((str(p), p.stat().st_size, p.stat().st_mtime) for p in programs)])
 
-    The name is a hash of all that the machine code depends on, so a cache that several computers
-    share is safe. Of several processes that ask at once, one compiles and the others wait.
-    """
-    key = hashlib.sha256(f"{cpu_identity()}\n{FLAGS}\n{source}".encode()).hexdigest()[:32]
-    library = cache_folder("native") / f"{key}.so"
-    if library.exists():
-        return library
-    command = compiler()
-    if command is None:
-        _say_once("No C compiler found: the answers are the same, but much slower. Install gcc.")
+
+def compile_library(command: list[str], source: str, spare_folder: Path) -> bytes | None:
+    """Return the library, or None if there is no writable folder for the compiler to work in."""
+    for parent in (None, spare_folder, os.environ.get("XDG_RUNTIME_DIR"), "/dev/shm"):
+        with suppress(OSError):
+            scratch = tempfile.TemporaryDirectory(dir=parent)
+            break
+    else:
         return None
-    with FileLock(library.with_suffix(".lock")), tempfile.TemporaryDirectory() as scratch:
-        if not library.exists():
-            draft = Path(scratch, library.name)
-            command += [*FLAGS, "-x", "c", "-", "-o", str(draft), "-lm"]
-            result = subprocess.run(command, input=source, text=True, capture_output=True)
-            if result.returncode:
-                raise RunError(f"the C compiler {command[0]} failed:\n{result.stderr[-2000:]}")
-            write_atomically(library, draft.read_bytes())
-    return library
-
-
-@cache
-def cpu_identity() -> str:
-    """Describe the instruction set and C library that compiled code may rely on."""
-    cpuinfo = Path("/proc/cpuinfo")
-    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else [platform.node()]
-    cpu = {line for line in lines if line.partition(":")[0].strip() in CPU_FIELDS} or set(lines)
-    return "\n".join([platform.machine(), *platform.libc_ver(), *sorted(cpu)])
-
-
-@cache
-def _say_once(message: str) -> None:
-    logging.getLogger(__name__).warning(message)
+    with scratch as folder:
+        library = Path(folder, "library.so")
+        try:
+            result = subprocess.run(
+                [*command, *FLAGS, "-fPIC", "-shared", "-w", "-xc", "-", "-o", library, "-lm"],
+                input=PREAMBLE + source,
+                text=True,
+                capture_output=True,
+                env=os.environ | {"TMPDIR": folder},
+            )
+            if not result.returncode:
+                return library.read_bytes()
+        except OSError as error:
+            raise RunError(f"the C compiler {command[0]} failed: {error}") from error
+    raise RunError(f"the C compiler {command[0]} failed:\n{result.stderr[-2000:]}")

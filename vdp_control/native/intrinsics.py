@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.native.values import DOUBLE, FLOAT, INT
+from vdp_control.native.values import BOOL, DOUBLE, FLOAT, INT
 
 OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
     ast.Add: ("+", operator.add),
@@ -34,10 +34,9 @@ OPERATORS: dict[type[ast.AST], tuple[str, Callable[..., Any]]] = {
     ast.IsNot: ("is not", operator.is_not),
     ast.USub: ("-", operator.neg),
     ast.UAdd: ("+", operator.pos),
-    ast.Not: ("!", operator.not_),
 }
 
-CASTS: dict[Any, str] = {int: INT, float: DOUBLE, bool: "bool"}
+CASTS: dict[Any, str] = {int: INT, float: DOUBLE, bool: BOOL}
 CASTS |= {np.int64: INT, np.float64: DOUBLE, np.float32: FLOAT}
 
 _LIBM = "sin cos tan asin acos atan atan2 sinh cosh tanh asinh acosh atanh exp exp2 expm1 log log2"
@@ -51,6 +50,7 @@ LIBM: dict[Any, str] = {
     for function in (getattr(math, name, None), getattr(np, _NUMPY_NAMES.get(name, name), None))
     if function is not None
 } | {np.abs: "fabs", abs: "fabs"}
+BINARY_LIBM = ("atan2", "pow", "hypot", "copysign", "nextafter", "fmin", "fmax")
 
 PREDICATES: dict[Any, str] = {
     getattr(module, name): name for module in (math, np) for name in ("isfinite", "isnan", "isinf")
@@ -71,10 +71,6 @@ def smaller(a: float, b: float) -> float:
 
 def larger(a: float, b: float) -> float:
     return b if b > a else a
-
-
-def magnitude(a: int) -> int:
-    return -a if a < 0 else a
 
 
 def copy(target: Array, source: Array) -> None:

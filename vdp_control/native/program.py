@@ -13,12 +13,35 @@ from typing import Any
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.native.compiler import build
-from vdp_control.native.unit import Unit, locate
-from vdp_control.native.values import DOUBLE, FLOAT, INT, UNKNOWN, Value, ctype_of, literal
+from vdp_control.native.library import load_library
+from vdp_control.native.unit import Unit
+from vdp_control.native.values import (
+    BOOL,
+    DOUBLE,
+    FLOAT,
+    INT,
+    INT_MAX,
+    INT_MIN,
+    UNKNOWN,
+    Value,
+    ctype_of,
+    literal,
+    locate,
+    replace,
+)
 
 ALIGNMENT = 64
 """Bytes. Each array starts on a cache line, which suits every vector unit."""
+_CTYPES = {BOOL: ctypes.c_bool, INT: ctypes.c_int64, FLOAT: ctypes.c_float, DOUBLE: ctypes.c_double}
+_CHECKED_ENTRY = """\
+static __attribute__((noinline)) {work}
+{head} {{
+    jmp_buf escape;
+    m->escape = &escape;
+    if (setjmp(escape)) return{nothing};
+    {call};
+}}
+"""
 
 
 class Program:
@@ -37,29 +60,31 @@ class Program:
         source, returns = _entry_point(unit, kernel, examples)
         self.fingerprint = hashlib.sha256(source.encode()).hexdigest()
         """Changes whenever the code does."""
-        path = build(source)
-        self.compiled = path is not None
+        library = load_library(source)
+        self.compiled = library is not None
+        self._failures = unit.failures
         self._arrays = [array for array, _ in unit.memory]
         self._offsets, size = {}, 0
         for array in self._arrays:
             self._offsets[id(array)] = size
             size += -(-max(array.nbytes, 1) // ALIGNMENT) * ALIGNMENT
-        if path is None:
+        if library is None:
             return
-        self._allocate(size)
+        self._allocate(size + ALIGNMENT)  # the last line holds `failed` and `escape`
         for array in self._arrays:
             self.view(array.ravel(order="K"))[:] = array.ravel(order="K")
         self._shapes = [np.shape(example)[1:] for example in examples]
-        self._entry = ctypes.CDLL(str(path)).entry
+        self._integers = [i for i, x in enumerate(examples) if _ctypes(x) == [ctypes.c_int64]]
+        self._entry = library["entry"]
         self._entry.argtypes = [ctypes.c_void_p, *(t for x in examples for t in _ctypes(x))]
-        self._bare_entry = ctypes.PyDLL(str(path)).entry
-        result = {"void": None, DOUBLE: ctypes.c_double, FLOAT: ctypes.c_float}
-        self._entry.restype = self._bare_entry.restype = result.get(returns, ctypes.c_int64)
+        self._bare_entry = ctypes.PyDLL(library._name, handle=library._handle).entry
+        self._entry.restype = self._bare_entry.restype = _CTYPES.get(returns)
 
     def _allocate(self, size: int) -> None:
         padded = np.zeros(size + 2 * ALIGNMENT, np.uint8)
         self._memory = padded[-padded.ctypes.data % ALIGNMENT :][:size]
         self._address = self._memory.ctypes.data_as(ctypes.c_void_p)
+        self._failed = self._memory[-ALIGNMENT:].data.cast("i")
 
     def __call__(self, *args: Any) -> Any:
         """Run the kernel. Other Python threads keep running meanwhile."""
@@ -71,11 +96,33 @@ class Program:
             if np.shape(arg)[1:] != shape:
                 raise ValueError(f"expected rows of shape {shape}, not {np.shape(arg)[1:]}")
             passed += [arg, len(arg)] if isinstance(arg, np.ndarray) else [arg]
-        return self._entry(self._address, *passed)
+        for i in self._integers:
+            if not INT_MIN <= args[i] <= INT_MAX:
+                raise OverflowError(f"{args[i]} does not fit in 64 bits")
+        result = self._entry(self._address, *passed)
+        if self._failed[0]:
+            raise self._failure()
+        return result
+
+    def _failure(self) -> Exception:
+        """Return the error of the check that stopped the last call, and forget it."""
+        error, message = self._failures[self._failed[0] - 1]
+        self._failed[0] = 0
+        return error(message)
 
     def bare(self) -> Callable[[], Any]:
         """Return the quickest way to run a kernel that takes no arguments."""
-        return partial(self._bare_entry, self._address) if self.compiled else self
+        if not self.compiled:
+            return self
+        entry, address, failed = self._bare_entry, self._address, self._failed
+
+        def checked() -> Any:
+            result = entry(address)
+            if failed[0]:
+                raise self._failure()
+            return result
+
+        return checked if self._failures else partial(entry, address)
 
     def view(self, array: Array) -> Array:
         """Return the program's live copy of one of the kernel's writable arrays."""
@@ -136,20 +183,23 @@ def _entry_point(
                 )
             )
         else:
-            values.append(literal(example).named(f"a{i}"))
+            values.append(replace(literal(example).general().named(f"a{i}"), weak=None))
     parameters = ["struct memory *m", *(value.parameter for value in values)]
     call = unit.call(kernel, *values)
-    returns = call.ctype if call.ctype in ("void", FLOAT, DOUBLE) else INT
-    body = f"{'' if returns == 'void' else 'return '}{call.code};"
-    entry = f"{returns} entry({', '.join(parameters)}) {{ {body} }}\n"
-    return unit.source(alignment=ALIGNMENT) + entry, returns
+    head, void = f"{call.ctype} entry({', '.join(parameters)})", call.ctype == "void"
+    give = "" if void else "return "
+    entry = f"{head} {{ {give}{call.code}; }}\n"
+    if unit.failures:  # the work is a function of its own, as setjmp hinders the optimiser
+        entry = _CHECKED_ENTRY.format(
+            work=entry.replace("entry(", "work(", 1),
+            head=head,
+            nothing="" if void else " 0",
+            call=f"{give}work({', '.join(['m', *(value.argument for value in values)])})",
+        )
+    return unit.source(alignment=ALIGNMENT) + entry, call.ctype
 
 
 def _ctypes(example: Any) -> list[Any]:
     if isinstance(example, np.ndarray):
         return [np.ctypeslib.ndpointer(example.dtype, example.ndim, flags="C"), ctypes.c_int64]
-    return [
-        {INT: ctypes.c_int64, FLOAT: ctypes.c_float, DOUBLE: ctypes.c_double}[
-            literal(example).ctype
-        ]
-    ]
+    return [_CTYPES[literal(example).ctype]]

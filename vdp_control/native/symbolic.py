@@ -8,7 +8,7 @@ import casadi as ca
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.native.values import literal
+from vdp_control.native.values import KernelError, literal
 from vdp_control.problem.expressions import FUNCTIONS
 
 _CASADI_NAMES = {"abs": "fabs", "min": "fmin", "max": "fmax"}
@@ -19,9 +19,10 @@ LONG, PIECE = 4000, 400
 _NOT_IN_LIBM = {
     ca.OP_SQ: "{0} * {0}",
     ca.OP_SIGN: "{0} < 0 ? -1 : {0} > 0 ? 1 : {0}",
-    ca.OP_FMIN: "{1} < {0} ? {1} : {0}",  # libm's is a call, on most compilers
-    ca.OP_FMAX: "{1} > {0} ? {1} : {0}",
+    ca.OP_FMIN: "{1} < {0} || {0} != {0} ? {1} : {0}",  # libm's is a call, on most compilers
+    ca.OP_FMAX: "{1} > {0} || {0} != {0} ? {1} : {0}",
 }
+_NOT_IN_C = {getattr(ca, f"OP_{name}"): name.lower() for name in ("ERFINV", "PRINTME", "CALL")}
 
 
 class Traced:
@@ -32,6 +33,8 @@ class Traced:
 
     def __init__(self, function: ca.Function) -> None:
         self.function = function
+        self.input_sizes = [function.nnz_in(i) for i in range(function.n_in())]
+        self.output_sizes = [function.nnz_out(i) for i in range(function.n_out())]
 
     def __call__(self, *arrays: Array) -> None:
         f = self.function
@@ -82,6 +85,8 @@ def _operations(f: ca.Function) -> tuple[dict[int, tuple[str, list[int]]], dict[
     outputs, forms, nodes = {}, dict(_NOT_IN_LIBM), f.instructions_sx()
     for k in range(f.n_instructions()):
         op, ins, outs = f.instruction_id(k), f.instruction_input(k), f.instruction_output(k)
+        if op in _NOT_IN_C:
+            raise KernelError(f"CasADi's {_NOT_IN_C[op]} has no form in C")
         if op == ca.OP_OUTPUT:
             outputs[f"y{outs[0]}[{outs[1]}]"] = held[ins[0]]
             continue

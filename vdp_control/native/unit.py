@@ -9,12 +9,21 @@ A kernel is an ordinary Python function or method that keeps to a numeric subset
 
 Attributes, globals and closure variables are constants, so `for layer in self.layers` is unrolled
 and `if self.option` is decided here. Writable arrays among them are the exception: they become
-the program's memory. Indices are not checked in C, and only constant ones may be negative.
+the program's memory.
+
+What is translated gives the result that Python does with NumPy 2. The rest raises `KernelError`
+here, or, where it depends on the data, an error as the program runs: an index out of range, an
+integer division by zero, an integer beyond 64 bits. Floats are the exception in two ways:
+
+- They agree to rounding, and up to the sign of a zero. C may fuse a product with a sum, has its
+  own libm, and gives one precision to a value that is float32 on some paths only.
+- They never raise. As in numpy, `1 / 0.0` is infinite and `math.sqrt(-1.0)` is NaN.
 """
 
 import ast
 import builtins
 import inspect
+import math
 import textwrap
 from collections.abc import Callable
 from functools import cache
@@ -23,16 +32,36 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.native.expressions import known
+from vdp_control.native.frame import Frame
 from vdp_control.native.statements import Body
-from vdp_control.native.values import KernelError, Value, ctype_of, literal
+from vdp_control.native.values import (
+    DOUBLE,
+    INT,
+    KernelError,
+    Value,
+    ctype_of,
+    known,
+    literal,
+    locate,
+    replace,
+)
 
-HEADERS = "#include <math.h>\n#include <stdbool.h>\n#include <stdint.h>\n"
+MAX_NESTING = 8
+"""A kernel that calls itself this deep is taken never to stop."""
+_FAIL = """\
+static __attribute__((noreturn, cold)) int fail(struct memory *m, int check) {
+    m->failed = check;
+    longjmp(*m->escape, 1);
+}
+"""
 
 
 @runtime_checkable
 class Generated(Protocol):
     """A kernel that writes its own C: a function of double arrays that returns nothing."""
+
+    input_sizes: list[int]
+    output_sizes: list[int]
 
     def c_function(self, name: str) -> str: ...
 
@@ -43,7 +72,12 @@ class Unit:
     def __init__(self) -> None:
         self.arrays: dict[int, tuple[Array, Value]] = {}
         """By the id of each array that owns its data: that array, and what C calls it."""
+        self.headers = {"math.h", "stdbool.h", "stdint.h"}
+        self.failures: list[tuple[type[Exception], str]] = []
+        """What to raise when each check fails. If there are any, the C's caller must set
+        `m->escape`, where a failure jumps to once it has put its number, from 1, in `m->failed`."""
         self._functions: dict[Any, Value] = {}
+        self._unfinished: list[Any] = []
         self._definitions: list[str] = []
         self._alive: list[Any] = []  # whatever is identified by its id
 
@@ -60,8 +94,17 @@ class Unit:
             f"    {ctype_of(array.dtype)} {name}[{max(array.size, 1)}]{aligned};\n"
             for array, name in self.memory
         )
+        if self.failures:
+            fields += f"    int failed{aligned};\n    jmp_buf *escape;\n"
+        headers = "".join(f"#include <{name}>\n" for name in sorted(self.headers))
         memory = f"struct memory {{\n{fields or '    char unused;'}}};\n"
-        return "\n".join([HEADERS, memory, *self._definitions])
+        return "\n".join([headers, memory, *[_FAIL] * bool(self.failures), *self._definitions])
+
+    def check(self, condition: str, error: type[Exception], message: str) -> str:
+        """Return a C expression that stops the program unless the condition holds."""
+        self.headers.add("setjmp.h")
+        self.failures.append((error, message))
+        return f"(void)(({condition}) || fail(m, {len(self.failures)}))"
 
     def lower(self, item: Any) -> Value:
         """Give a Python number or array a place in C."""
@@ -73,79 +116,106 @@ class Unit:
         if id(owner) not in self.arrays:
             self.arrays[id(owner)] = owner, self._declare(owner)
         whole = self.arrays[id(owner)][1]
-        return Value(whole.code, whole.ctype, item.shape, str(offset))
+        view = replace(whole, shape=item.shape, offset=str(offset), alignment=offset)
+        return replace(view, writable=whole.writable and item.flags.writeable)
 
     def _declare(self, array: Array) -> Value:
         name, ctype = f"array{len(self.arrays)}", ctype_of(array.dtype)
+        for other, _ in self.arrays.values():
+            changes = array.flags.writeable or other.flags.writeable
+            if changes and np.may_share_memory(array, other):
+                raise KernelError("two arrays share memory, but are not views of one array")
         if array.flags.writeable:
-            return Value(f"m->{name}", ctype)
+            return Value(f"m->{name}", ctype, storage=name)
         numbers = ", ".join(literal(x).code for x in array.ravel(order="K").tolist()) or "0"
         table = textwrap.fill(numbers, 100, initial_indent="    ", subsequent_indent="    ")
         self._definitions.append(f"static const {ctype} {name}[] = {{\n{table}\n}};\n")
-        return Value(f"(({ctype} *){name})", ctype)
+        value = Value(f"(({ctype} *){name})", ctype, writable=False, storage=name)
+        if ctype == INT and array.size:
+            return replace(value, low=int(array.min()), high=int(array.max()))
+        return value
 
     def call(self, kernel: Callable[..., Any], *args: Any, **options: Any) -> Value:
-        """Translate a call, and the kernel itself if these argument types are new."""
-        if isinstance(kernel, Generated):
-            return self._call_generated(kernel, args)
+        """Translate a call, and the kernel itself if these argument types are new.
+
+        Unlike other values, the result may have side effects: use its code once.
+        """
         if inspect.ismethod(kernel):
             return self.call(kernel.__func__, kernel.__self__, *args, **options)
         if not inspect.isfunction(kernel):
+            if isinstance(kernel, Generated) and not options:
+                return self._call_generated(kernel, [self.lower(arg) for arg in args])
             raise KernelError(f"{kernel!r} cannot be called from a kernel")
-        bound = inspect.signature(kernel).bind(*args, **options)
+        bound = inspect.signature(kernel, follow_wrapped=False).bind(*args, **options)
         bound.apply_defaults()
         given = {
             name: self.lower(arg) if isinstance(arg, np.ndarray | float) else arg
             for name, arg in bound.arguments.items()
         }
-        inside = {
-            name: arg if known(arg) else arg.named(f"{name if name.isascii() else 'v'}_arg{i}")
-            for i, (name, arg) in enumerate(given.items())
-        }
+        inside = {name: _parameter(name, i, arg) for i, (name, arg) in enumerate(given.items())}
         self._alive.append(given)
-        key = kernel, *(x if isinstance(x, Value | int) else (id(x),) for x in inside.values())
+        types = ((type(x), x if isinstance(x, Value | int) else id(x)) for x in inside.values())
+        key = kernel, *types
         if key not in self._functions:
             self._functions[key] = self._define(kernel, inside)
         passed = [arg.argument for arg in given.values() if not known(arg)]
         function = self._functions[key]
-        return Value(f"{function.code}({', '.join(['m', *passed])})", function.ctype)
+        return replace(function, code=f"{function.code}({', '.join(['m', *passed])})")
 
     def _define(self, kernel: Any, args: dict[str, Any]) -> Value:
+        if kernel in self._unfinished[:-MAX_NESTING]:
+            raise KernelError("a kernel cannot be recursive")
         cells = [cell.cell_contents for cell in kernel.__closure__ or ()]
         closure = dict(zip(kernel.__code__.co_freevars, cells, strict=True))
+        frame = Frame(self, kernel.__name__)
+        self._unfinished.append(kernel)
         try:
             body = Body(
-                self, _parse(kernel.__code__), args, vars(builtins) | kernel.__globals__ | closure
+                frame, _parse(kernel.__code__), args, vars(builtins) | kernel.__globals__ | closure
             )
         except KernelError as error:
             error.add_note(f"in the kernel {kernel.__module__}.{kernel.__qualname__}")
             raise
-        name = f"{kernel.__name__.strip('_')}_{len(self._functions)}"
-        parameters = [arg.parameter for arg in args.values() if not known(arg)]
-        head = (
-            f"static inline {body.returns} {name}({', '.join(['struct memory *m', *parameters])})"
-        )
-        lines = [f"{head} {{", *body.declarations, "    (void)m;", *body.lines, "}\n"]
-        self._definitions.append("\n".join(lines))
-        return Value(name, body.returns)
+        finally:
+            self._unfinished.pop()
+        name = f"{kernel.__name__.strip('_')}_f{len(self._functions)}"
+        parameters = ["struct memory *m", *(a.parameter for a in args.values() if not known(a))]
+        head = f"static inline {body.result.ctype} {name}({', '.join(parameters)})"
+        declarations = [f"    {line}" for line in [*frame.declarations, "(void)m;"]]
+        self._definitions.append("\n".join([f"{head} {{", *declarations, *body.lines, "}\n"]))
+        return replace(body.result, code=name)
 
-    def _call_generated(self, kernel: Generated, args: tuple[Any, ...]) -> Value:
+    def _call_generated(self, kernel: Generated, args: list[Value]) -> Value:
+        sizes = [*kernel.input_sizes, *kernel.output_sizes]
+        if len(args) != len(sizes) or any(a.ctype != DOUBLE or not a.shape for a in args):
+            raise KernelError(f"this traced kernel takes {len(sizes)} arrays of float64")
+        if not all(arg.writable for arg in args[len(kernel.input_sizes) :]):
+            raise KernelError("cannot store in a read-only array")
+        steps = []
+        for arg, size in zip(args, sizes, strict=True):
+            message = f"a traced kernel is given an array of fewer than {size} elements"
+            if arg.length:
+                enough = f"{arg.length} * {math.prod(arg.shape[1:])} >= {size}"
+                steps.append(self.check(enough, ValueError, message))
+            elif math.prod(arg.shape) < size:
+                raise KernelError(message)
         if kernel not in self._functions:
-            name = f"generated_{len(self._functions)}"
+            name = f"generated_f{len(self._functions)}"
             self._functions[kernel] = Value(name, "void")
             self._definitions.append(kernel.c_function(name))
-        passed = ", ".join(self.lower(arg).address for arg in args)
-        return Value(f"{self._functions[kernel].code}({passed})", "void")
+        steps.append(f"{self._functions[kernel].code}({', '.join(arg.address for arg in args)})")
+        return Value(", ".join(steps), "void")
 
 
-def locate(array: Array) -> tuple[Array, int]:
-    """Return the array that owns a view's data, and the view's offset in it, in elements."""
-    if not array.flags.c_contiguous:
-        raise KernelError("a kernel's arrays must be contiguous")
-    owner = array
-    while isinstance(owner.base, np.ndarray) and owner.base.dtype == array.dtype:
-        owner = owner.base
-    return owner, (array.ctypes.data - owner.ctypes.data) // array.itemsize if array.size else 0
+def _parameter(name: str, position: int, arg: Any) -> Any:
+    """Return an argument as the function that is called sees it."""
+    if isinstance(arg, tuple):
+        if not all(known(_parameter(name, position, item)) for item in arg):
+            raise KernelError("only a tuple of constants can be passed: pass its items")
+    elif not known(arg):
+        code = f"{name if name.isascii() else 'v'}_arg{position}"
+        return replace(arg.general().named(code), storage=f"parameter{position}")
+    return arg
 
 
 @cache
@@ -153,4 +223,6 @@ def _parse(code: Any) -> ast.FunctionDef:
     tree = ast.parse(textwrap.dedent(inspect.getsource(code))).body[0]
     if not isinstance(tree, ast.FunctionDef):
         raise KernelError("a kernel is written with def")
+    if tree.args.vararg or tree.args.kwarg:
+        raise KernelError("a kernel names each of its parameters")
     return tree

@@ -1,12 +1,19 @@
 """The values of a kernel as C sees them: typed scalars, and arrays of known shape."""
 
+import ctypes
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-INT, FLOAT, DOUBLE = "int64_t", "float", "double"
-C_TYPES = {"bool": "bool", "uint8": "uint8_t", "int64": INT, "float32": FLOAT, "float64": DOUBLE}
+from vdp_control.arrays import Array
+
+BOOL, INT, FLOAT, DOUBLE = "bool", "int64_t", "float", "double"
+C_TYPES = {"bool": BOOL, "int64": INT, "float32": FLOAT, "float64": DOUBLE}
+INT_MIN, INT_MAX = -(2**63), 2**63 - 1
+UNKNOWN = -1
+"""The length of an axis that is only known when the program runs."""
 
 
 class KernelError(TypeError):
@@ -15,7 +22,10 @@ class KernelError(TypeError):
 
 @dataclass(frozen=True)
 class Value:
-    """A C expression. An array is flat: the pointer `code`, an `offset` into it, and a shape."""
+    """A C expression without side effects.
+
+    An array is flat: the pointer `code`, an `offset` into it, and a shape.
+    """
 
     code: str
     ctype: str
@@ -23,8 +33,18 @@ class Value:
     offset: str = "0"
     length: str = ""
     """The expression for the length of the first axis, where `shape` says it is UNKNOWN."""
-    weak: bool = False
-    """A Python literal, which takes the precision of the other operand, as in numpy."""
+    weak: bool | None = False
+    """True for a Python number, which takes the precision of a numpy operand. None: either."""
+    low: int = INT_MIN
+    high: int = INT_MAX
+    """Bounds on an integer, or on an array's elements. They make most checks unnecessary."""
+    fits_float32: bool = False
+    """A constant that float32 holds exactly."""
+    writable: bool = True
+    storage: str = ""
+    """Names the block of memory that an array lies in, where that is known."""
+    alignment: int = 0
+    """The array's offset in its `storage` is a multiple of this many elements."""
 
     @property
     def address(self) -> str:
@@ -44,58 +64,82 @@ class Value:
 
     def named(self, name: str) -> "Value":
         """The same value, once it is held in the variable `name`."""
-        return Value(name, self.ctype, self.shape, length=f"{name}_length" if self.length else "")
+        return replace(self, code=name, offset="0", length=f"{name}_length" if self.length else "")
+
+    def general(self) -> "Value":
+        """Keep only what is true of every value of this type and shape."""
+        return replace(self, low=INT_MIN, high=INT_MAX, fits_float32=False, storage="", alignment=0)
+
+    def within(self, low: int, high: int) -> bool:
+        """Tell whether an integer is certain to lie in [low, high]."""
+        return low <= self.low and self.high <= high
 
     def cast(self, ctype: str) -> "Value":
-        """Convert a scalar."""
+        """Convert a scalar as C does."""
         if self.shape:
-            raise KernelError("arithmetic takes scalars: loop over the array")
-        return Value(self.code if ctype == self.ctype else f"(({ctype}){self.code})", ctype)
-
-    def rows(self, first: "Value", count: "int | Value") -> "Value":
-        """Slice the first axis."""
-        if not self.shape or first.ctype != INT:
-            raise KernelError("only arrays can be indexed, and only by integers")
-        offset = f"{self.offset} + {first.code} * {math.prod(self.shape[1:])}"
-        rows, length = (UNKNOWN, count.code) if isinstance(count, Value) else (count, "")
-        shape = (rows, *self.shape[1:])
-        return Value(self.code, self.ctype, shape, offset.removeprefix("0 + "), length)
-
-    def row(self, index: "Value") -> "Value":
-        """Index the first axis."""
-        row = replace(self.rows(index, 1), shape=self.shape[1:])
-        return row if row.shape else Value(f"{row.code}[{row.offset}]", row.ctype)
+            raise KernelError("arithmetic and conditions take scalars: loop over the array")
+        if ctype == self.ctype:
+            return self
+        cast = Value(f"(({ctype}){self.code})", ctype, weak=self.weak)
+        return replace(cast, low=0, high=1) if (self.ctype, ctype) == (BOOL, INT) else cast
 
 
-UNKNOWN = -1
-"""The length of an axis that is only known when the program runs."""
+def replace(value: Value, **changes: Any) -> Value:
+    """Do what `dataclasses.replace` does, several times as fast: every start calls it often."""
+    changed = object.__new__(Value)
+    vars(changed).update(vars(value), **changes)
+    return changed
 
 
-def ctype_of(dtype: object) -> str:
+def known(*items: Any) -> bool:
+    """Tell whether these are Python objects, not values computed in C."""
+    return not any(isinstance(item, Value) for item in items)
+
+
+def constant(item: Any) -> bool:
+    """Tell whether nothing in an object can change as the program runs."""
+    if isinstance(item, np.ndarray):
+        return not item.flags.writeable and constant(item.base)
+    if isinstance(item, tuple | list):
+        return all(map(constant, item))
+    return known(item)
+
+
+def ctype_of(dtype: np.dtype[Any]) -> str:
     """Return the C type of a numpy dtype."""
-    name = np.dtype(dtype).name  # type: ignore[call-overload]
-    if name not in C_TYPES:
-        raise KernelError(f"kernels take {', '.join(C_TYPES)}, not {name}")
-    return C_TYPES[name]
+    if dtype.name not in C_TYPES or not dtype.isnative:
+        raise KernelError(f"kernels take {', '.join(C_TYPES)}, not {dtype}")
+    return C_TYPES[dtype.name]
 
 
 def literal(number: object) -> Value:
     """Write a number exactly."""
-    if isinstance(number, int | np.integer | np.bool_):
-        return Value(f"({int(number)})" if number < 0 else str(int(number)), INT, weak=True)
-    if not isinstance(number, float | np.floating):
+    if not isinstance(number, int | float | np.number | np.bool_):
         raise KernelError(f"a {type(number).__name__} has no value in C")
-    text = repr(float(number)).replace("inf", "INFINITY").replace("nan", "NAN")
+    weak = not isinstance(number, np.generic)
+    if isinstance(number, np.generic):
+        ctype_of(number.dtype)
+    if isinstance(number, bool | np.bool_):
+        return Value("true" if number else "false", BOOL, weak=weak)
+    if isinstance(number, int | np.integer):
+        n = int(number)
+        if not INT_MIN <= n <= INT_MAX:
+            raise KernelError(f"{n} does not fit in 64 bits")
+        text = "INT64_MIN" if n == INT_MIN else f"({n}LL)" if n < 0 else f"{n}LL"
+        return Value(text, INT, weak=weak, low=n, high=n, fits_float32=abs(n) <= 2**24)
+    x = float(number)
+    text = repr(x).replace("inf", "(double)INFINITY").replace("nan", "(double)NAN")
     if isinstance(number, np.float32):
         return Value(f"((float){text})", FLOAT)
-    return Value(f"({text})", DOUBLE, weak=not isinstance(number, np.floating))
+    fits = not math.isfinite(x) or ctypes.c_float(x).value == x
+    return Value(f"({text})", DOUBLE, weak=weak, fits_float32=fits)
 
 
-def unify(*values: Value, real: bool = False) -> list[Value]:
-    """Cast scalars to their common type, which `real` forces to be floating-point."""
-    strong = {value.ctype for value in values if not value.weak}
-    if FLOAT in strong and DOUBLE not in strong:
-        ctype = FLOAT
-    else:
-        ctype = DOUBLE if real or any(value.ctype == DOUBLE for value in values) else INT
-    return [value.cast(ctype) for value in values]
+def locate(array: Array) -> tuple[Array, int]:
+    """Return the array that owns a view's data, and the view's offset in it, in elements."""
+    if not (array.flags.c_contiguous and array.ndim):
+        raise KernelError("a kernel's arrays must be contiguous, and have an axis")
+    owner = array
+    while isinstance(owner.base, np.ndarray) and owner.base.dtype == array.dtype:
+        owner = owner.base
+    return owner, (array.ctypes.data - owner.ctypes.data) // array.itemsize if array.size else 0
