@@ -53,7 +53,7 @@ def _model(path: str, *, whole: bool) -> dict[str, Any]:
 
     bare = path == Path(path).name and not Path(path).exists()
     model = read_model(Path(path).stem if bare and bundled("models", path).is_file() else path)
-    certificate: Any = "void: the file was edited" if model.certificate_void else model.certificate
+    certificate: Any = f"void: {model.void_reason}" if model.certificate_void else model.certificate
     if not whole and (stored := read_certificate(model)):
         certificate = f"\n{stored.text(path)}"
     return {

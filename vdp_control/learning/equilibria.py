@@ -16,7 +16,7 @@ from itertools import islice
 from typing import Any
 
 from vdp_control.problem.expressions import FUNCTIONS
-from vdp_control.problem.loading import parse_problem
+from vdp_control.problem.loading import parse_stored_problem
 from vdp_control.problem.problem import Problem
 
 CPU_SECONDS = 4
@@ -84,7 +84,7 @@ def _eliminate(equations: list[Any], unknowns: list[Any], values: list[Any]) -> 
 def _main(seconds: int) -> None:
     import sympy  # noqa: F401  (before the clock starts)
 
-    problem = parse_problem(sys.stdin.buffer.read().decode(), "the problem")
+    problem = parse_stored_problem(sys.stdin.buffer.read().decode(), "the problem")
     limit = math.ceil(time.process_time()) + seconds
     resource.setrlimit(resource.RLIMIT_CPU, (limit, limit))
     for candidate in islice(_candidates(problem), MAX_BRANCHES):

@@ -1,6 +1,7 @@
 """The model file: one ONNX graph, with its problem, region and history in the metadata."""
 
 import hashlib
+import logging
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,7 +20,8 @@ from vdp_control.files import bundled, write_atomically
 from vdp_control.model.building import build_graph
 from vdp_control.model.network import Network
 from vdp_control.model.translation import check_contained, translate
-from vdp_control.problem.loading import parse_problem
+from vdp_control.problem.checks import integration_fault
+from vdp_control.problem.loading import parse_stored_problem
 from vdp_control.problem.problem import Problem
 
 FORMAT_VERSION = 1
@@ -46,7 +48,9 @@ class Model:
         graph: the network.
         hash: SHA-256 of the graph, the problem and the region.
         certificate: the stored certificate, or None if there is none or it is void.
-        certificate_void: whether one is stored, and it or the model has been edited since.
+        certificate_void: whether one is stored and does not hold.
+        void_reason: why, or None. It or the model has been edited since, or it rests on an
+            integration that does not follow the plant.
         stored_certificate: the certificate as the file has it, even if it is void.
         content: the bytes of the file.
     """
@@ -71,7 +75,7 @@ class Model:
         check_contained(proto.graph)
         onnx.checker.check_model(_bare(proto.graph))
         self._metadata = metadata = _Metadata.model_validate(entries)
-        self.problem = parse_problem(metadata.problem, "its problem")
+        self.problem = parse_stored_problem(metadata.problem, "its problem")
         self.graph = translate(proto.graph, self.problem.nz, self.problem.nu)
         self.training = metadata.training
         self.region: Array = np.array(metadata.region)
@@ -82,8 +86,15 @@ class Model:
         self.hash = _digest(graph, entries["problem"].encode(), entries["region"].encode())
         sealed = entries.get("seal") == self._seal(entries.get("certificate", ""))
         self.stored_certificate = metadata.certificate
-        self.certificate = metadata.certificate if sealed else None
-        self.certificate_void = metadata.certificate is not None and not sealed
+        self.void_reason = None if metadata.certificate is None else self._void_reason(sealed)
+        self.certificate_void = self.void_reason is not None
+        self.certificate = None if self.certificate_void else metadata.certificate
+
+    def _void_reason(self, sealed: bool) -> str | None:
+        if not sealed:
+            return "the file was edited"
+        fault = integration_fault(self.problem)
+        return fault and f"it rests on a wrong integration ({fault})"
 
     def _seal(self, certificate: str) -> str:
         return _digest(self.hash.encode(), certificate.encode())
@@ -140,9 +151,14 @@ def read_model(source: str | os.PathLike[str]) -> Model:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{source}: a model file may hold at most {MAX_BYTES >> 20} MiB")
     try:
-        return Model(path.read_bytes(), str(source))
+        model = Model(path.read_bytes(), str(source))
     except OSError as error:
         raise InputError(f"cannot read {source}: {error.strerror}") from error
+    if fault := integration_fault(model.problem):
+        logging.getLogger(__name__).warning(
+            "%s was made for a wrong integration, so make it again: %s", source, fault
+        )
+    return model
 
 
 def read_network(model: Model) -> Network:

@@ -6,7 +6,7 @@ from typing import Any
 
 from vdp_control.errors import InputError, unknown_name
 from vdp_control.files import bundled
-from vdp_control.problem.checks import check_dynamics
+from vdp_control.problem.checks import check_dynamics, check_finite
 from vdp_control.problem.documents import parse_yaml, read_yaml
 from vdp_control.problem.fields import MAX_NAME
 from vdp_control.problem.problem import Problem, overridden
@@ -30,6 +30,16 @@ def load_problem(problem: str | os.PathLike[str] | Problem, /, **overrides: Any)
 def parse_problem(text: str | bytes, source: str) -> Problem:
     """Read the text of a problem file. Errors name `source` as where it came from."""
     return _checked(parse_yaml(text, source), {}, source)
+
+
+def parse_stored_problem(text: str | bytes, source: str) -> Problem:
+    """Read the problem in a model or a bag, which opens even if it has too few substeps.
+
+    Whatever gives a verdict on such a problem must call `checks.check_integration` first.
+    """
+    problem = overridden(parse_yaml(text, source), {}, source)
+    check_finite(problem, source)
+    return problem
 
 
 def bundled_problems() -> dict[str, Path]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError
-from vdp_control.problem.loading import load_problem, parse_problem
+from vdp_control.problem.loading import load_problem, parse_stored_problem
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.bag import Bag
 from vdp_control.recording.cdr import JOINT_STATE, NANO, STRING, BadMessage, Decoder, Fault, Field
@@ -96,7 +96,7 @@ def problem_of(bag: Bag, expected: Problem | None = None) -> Problem:
             text = decoder.decode(raw)[0]
         except BadMessage as error:
             raise InputError(f"{bag.path}: its problem cannot be read: {error}") from error
-        carried = parse_problem(text, f"the problem in {bag.path}")
+        carried = parse_stored_problem(text, f"the problem in {bag.path}")
         expected = expected or carried
         ours, theirs = _control_law(expected), _control_law(carried)
         if keys := [key for key in ours if ours[key] != theirs[key]]:

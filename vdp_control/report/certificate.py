@@ -16,7 +16,7 @@ def certificate_section(model: Model, name: str = "MODEL") -> Section:
     """Word and draw the stored certificate. `name` stands for the model's file in commands."""
     certificate = read_certificate(model)
     if certificate is None:
-        state = "is void: the file was edited" if model.certificate_void else "is not made yet"
+        state = f"is void: {model.void_reason}" if model.certificate_void else "is not made yet"
         return Section("Certificate", [f"The certificate {state}. Run `vdp certify`."])
     statistical, formal = certificate.statistical, certificate.formal
     sampled, proved = certificate.findings(name)

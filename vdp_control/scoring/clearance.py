@@ -59,7 +59,7 @@ def _failed_certificate(model: "Model") -> str | None:
         )
     if proof.get("verdict") == "refuted":
         failures.append(f"its claim was refuted, as {proof.get('reason', 'a run went wrong')}")
-    void = ", which an edit has since voided," if model.certificate_void else ""
+    void = ", though now void," if model.certificate_void else ""
     return f"Its certificate{void} failed: {'; '.join(failures)}" if failures else None
 
 
