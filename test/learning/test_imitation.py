@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from vdp_control.errors import InputError
 from vdp_control.learning import imitation
 from vdp_control.recording.recorder import Recorder
 from vdp_control.recording.samples import Samples
+from vdp_control.scoring.clearance import check_cleared
 from vdp_control.scoring.points import nominal_box
 from vdp_control.scoring.scores import Yardstick
 
@@ -35,6 +37,7 @@ def test_the_papers_recipe_meets_the_papers_figures(vdp, tmp_path):
     result = json.loads(vdp("train", bag, "-o", model, "--recipe", "paper", "--json").stdout)
     assert (result["parameters"], result["samples"]) == (61, 2160)
     assert result["test_rmse"] <= 0.04 and result["test_r2"] >= 0.995
+    assert result["met"] and result["closed_loop"]["cost_ratio"] == pytest.approx(1, abs=0.05)
     controllers = vc.load_policy(model), vc.MPC(problem)
     runs = [vc.simulate(problem, c, duration=360, seed=1) for c in controllers]
     ours, theirs = (np.sqrt(np.mean(run.error**2)) for run in runs)
@@ -69,6 +72,27 @@ def test_another_controller_is_copied_as_it_is(lag):
     policy = imitation.train(proportional(lag))
     assert policy([0.5], [0.5], [0.0]) == pytest.approx([0], abs=0.01)
     assert imitation.train(proportional(lag)).model.content == policy.model.content
+
+
+def test_another_controller_may_cost_more_than_the_mpc(lag):
+    training = imitation.train(proportional(lag)).model.training
+    assert training["met"] and training["closed_loop"]["cost_ratio"] > 1.2
+
+
+@pytest.mark.parametrize("trainer", [imitation.train, imitation.train_by_paper])
+def test_a_network_that_does_not_control_the_plant_is_marked_and_refused(lag, trainer):
+    samples = proportional(lag)
+    model = trainer(replace(samples, u=-samples.z[:, 1:2] - samples.z[:, :1])).model
+    assert not model.training["met"] and model.training["closed_loop"]["cost_ratio"] > 2
+    with pytest.raises(InputError, match=r"sent to .* ends .* away.*missed_tolerance"):
+        check_cleared(model, guarded=True, allow=[], option="{}")
+
+
+def test_a_recording_too_poor_to_learn_from_fails_and_is_not_exported(vdp, tmp_path):
+    bag, model = record(tmp_path / "bag", vc.load_problem("cart_pole"), 0.4), tmp_path / "m.onnx"
+    result = vdp("train", bag, "-o", model, "--recipe", "paper")
+    assert result.exit_code == 1 and "Closed loop" in result.stdout
+    assert "diverges" in vdp("export", model, "-o", tmp_path / "c").stderr
 
 
 def test_added_samples_never_mix_two_controllers(lag, monkeypatch, caplog):

@@ -78,7 +78,6 @@ def _headlines(result: dict[str, Any]) -> Iterator[str]:
         yield f"Rows: {result['rows']:,} read, {dropped:,} dropped.{cut}"
     if result["recipe"] == "paper":
         yield f"Test RMSE {result['test_rmse']:.3g}, R² {result['test_r2'] or math.nan:.4f}."
-        return
     places = {"commands": "held out", "trajectories": "on trajectories", "range": "over the range"}
     for key in filter(result.__contains__, places):
         scores = ", ".join(f"{name} {rmse:.3g}" for name, rmse in result[key]["rmse"].items())
@@ -91,5 +90,5 @@ def _headlines(result: dict[str, Any]) -> Iterator[str]:
         )
         if (distance := result["steady"]["distance_from_mpc"]) is not None:
             yield f"Distance from the MPC's resting point: {distance:.3g}."
-    if result["out_of_time"]:
+    if result.get("out_of_time"):
         yield "The time budget cut training short."

@@ -18,6 +18,8 @@ from vdp_control.problem.problem import Problem
 
 DIVERGED = 100.0
 """An episode is stopped once a state is this many range widths from the middle of its range."""
+FINER, FEWEST_FINE = 4, 16
+"""A fine plant has this many times the problem's substeps, and at least this many in a step."""
 _CHUNKS, _CHUNK_STEPS = 32, 2**16  # enough chunks to share out, each short enough to interrupt
 
 
@@ -45,13 +47,14 @@ class Episodes:
 
 
 def draw_episodes(
-    problem: Problem, n: int, steps: int, rng: np.random.Generator
+    problem: Problem, n: int, steps: int, rng: np.random.Generator, within: Array | None = None
 ) -> tuple[Array, Array]:
     """Draw starts (n, nx) and references (n, steps, nr), uniformly in their ranges.
 
-    Each reference is drawn anew after its `hold`. With `steps` = 1 they are constant.
+    Each reference is drawn anew after its `hold`. With `steps` = 1 they are constant. A box
+    `within` (nx, 2) narrows the ranges of the starts.
     """
-    low, high = problem.x_range.T
+    low, high = problem.x_range.T if within is None else problem.x_range.T.clip(*within.T)
     starts = rng.uniform(low, high, (n, problem.nx))
     references = np.empty((n, steps, problem.nr))
     for i, hold in enumerate(problem.r_hold):
@@ -72,6 +75,7 @@ def run_episodes(
     noise: ArrayLike = 0.0,
     parameters: Mapping[str, ArrayLike] | None = None,
     seed: int = 0,
+    fine: bool = False,
 ) -> Episodes:
     """Run the controller on its problem's plant, resetting it at the start of each episode.
 
@@ -83,6 +87,8 @@ def run_episodes(
         noise: standard deviation of the Gaussian error on the measured states, () or (nx,).
         parameters: the plant's values, () or (n,), where they differ from the problem's.
         seed: of the noise. The result does not depend on the number of cores.
+        fine: whether the plant takes shorter substeps than the problem's, as `FINER` says. The
+            `violation` is then measured after each of them, and so between commands too.
     """
     problem = controller.problem
     n = len(np.asarray(starts))
@@ -100,9 +106,10 @@ def run_episodes(
     kept = steps if keep else 0
     z, u = (np.full((n, kept, size), np.nan) for size in (problem.nz, problem.nu))
     codes, cost, violation = np.full((n, kept), -1), np.zeros(n), np.zeros(n)
-    if controller not in _programs:
-        _programs[controller] = _compile(controller)
-    program = _programs[controller]
+    programs = _programs.setdefault(controller, {})
+    if fine not in programs:
+        programs[fine] = _compile(controller, fine)
+    program = programs[fine]
     size = max(min(n // _CHUNKS, _CHUNK_STEPS // max(steps, 1)), 1)
 
     def run(start: int) -> None:
@@ -130,13 +137,22 @@ def _rows(label: str, values: ArrayLike, *shape: int) -> Array:
     return array
 
 
-_programs: WeakKeyDictionary[KernelController, Program] = WeakKeyDictionary()
+_programs: WeakKeyDictionary[KernelController, dict[bool, Program]] = WeakKeyDictionary()
 
 
-def _compile(controller: KernelController) -> Program:
+def fine_plant(problem: Problem) -> tuple[Problem, int]:
+    """Return the plant whose step is one fine substep, and how many of those a command lasts."""
+    parts = max(FINER * problem.substeps, FEWEST_FINE)
+    content = {name: getattr(problem, name) for name in Problem.model_fields}
+    content |= {"step": problem.step / parts, "substeps": 1}
+    return Problem.model_construct(**content), parts  # unchecked: its step may be below a file's
+
+
+def _compile(controller: KernelController, fine: bool) -> Program:
     problem, kernel = controller.problem, controller.kernel
     nx, nr, nu = problem.nx, problem.nr, problem.nu
-    advance = step_kernel(problem, varied=list(problem.parameters))
+    plant, parts = fine_plant(problem) if fine else (problem, 1)
+    advance = step_kernel(plant, varied=list(problem.parameters))
     middle, width = problem.x_range.mean(axis=1), np.ptp(problem.x_range, axis=1)
 
     def stage_cost(x: Array, ref: Array, u_prev: Array, u: Array) -> float:
@@ -193,8 +209,9 @@ def _compile(controller: KernelController) -> Program:
                     u[row], codes[row] = kernel.u, code
                 cost[e] += stage_cost(x[e], ref, u_prev, kernel.u)
                 u_prev[:] = kernel.u
-                advance(x[e], held, x[e])
-                violation[e] = max(violation[e], excess(x[e]))
+                for _ in range(parts):
+                    advance(x[e], held, x[e])
+                    violation[e] = max(violation[e], excess(x[e]))
                 if violation[e] == inf:
                     cost[e] = inf
                     break

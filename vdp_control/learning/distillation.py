@@ -19,7 +19,7 @@ from vdp_control.control.policy import Policy
 from vdp_control.learning.curriculum import Curriculum
 from vdp_control.learning.fitting import CHECKPOINTS, Fit, fit
 from vdp_control.learning.form import Form
-from vdp_control.learning.judge import FALLBACKS, Judge, Verdict
+from vdp_control.learning.judge import FALLBACKS, Judge, Verdict, warn_of_misses
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.labelling import Labeller, open_labeller
 from vdp_control.learning.perceptron import Perceptron
@@ -65,8 +65,7 @@ def distill(
     with open_labeller(scheduler) as labeller, tqdm(unit=" rounds", disable=not progress) as bar:
         policy = _Distillation(problem, settings, labeller, bar).run()
         bar.set_description_str(f"labels: {labeller.solved:,} solved, {labeller.reused:,} reused")
-    if misses := policy.model.training["misses"]:
-        _log.warning("%s", "\n  ".join(["The tolerance was not met:", *misses]))
+    warn_of_misses(policy.model.training["misses"])
     if (refused := policy.model.training["closed_loop"]["estimated_fallbacks"]) > FALLBACKS:
         _log.warning("The guard will refuse about %.0f%% of this network's steps", 100 * refused)
     return policy

@@ -12,17 +12,20 @@ from vdp_control.arrays import Array
 from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError
 from vdp_control.learning import sampling
+from vdp_control.learning.closed_loop import check_closed_loop
 from vdp_control.learning.fitting import Fit, fit
 from vdp_control.learning.form import Form
+from vdp_control.learning.judge import warn_of_misses
 from vdp_control.learning.labelled import Labelled
-from vdp_control.learning.labelling import Labeller, open_labeller, shared_mpc
+from vdp_control.learning.labelling import Labeller, open_labeller
 from vdp_control.learning.rest import find_rest
 from vdp_control.learning.settings import AIM, Clock, Settings
 from vdp_control.model.file import build_model
+from vdp_control.model.network import Network
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.samples import Samples
 from vdp_control.scoring.commands import CommandErrors
-from vdp_control.scoring.scores import Yardstick
+from vdp_control.scoring.scores import episode_steps
 
 FEWEST_ROWS = 10
 LARGEST = 1e18
@@ -39,7 +42,7 @@ AGREEMENT = 1e-3
 
 
 def train_by_paper(samples: Samples, *, seed: int = 0, progress: bool = False) -> Policy:
-    """Follow the paper's recipe. The model's `training` has "test_rmse" and "test_r2"."""
+    """Follow the paper's recipe. The model's `training` has "test_rmse", "test_r2" and "met"."""
     from vdp_control.learning import paper
 
     _check(samples)
@@ -57,9 +60,9 @@ def train_by_paper(samples: Samples, *, seed: int = 0, progress: bool = False) -
         "test_r2": result.test_r2,
         "curve": result.curve,
     }
-    return Policy(
-        build_model(problem, result.network, sampling.region_around(problem, z), training)
-    )
+    with open_labeller() as labeller:
+        by_mpc = _recorded_from_mpc(samples, labeller)
+    return _checked(problem, result.network, sampling.region_around(problem, z), training, by_mpc)
 
 
 def train(samples: Samples, *, augment: int = 0, progress: bool = False, **options: Any) -> Policy:
@@ -67,7 +70,8 @@ def train(samples: Samples, *, augment: int = 0, progress: bool = False, **optio
 
     Args:
         augment: how many MPC-labelled samples to add around the recorded ones.
-        options: those of `Settings`. The model's `training` says whether a tolerance was "met".
+        options: those of `Settings`. The model's `training` says whether it "met" the tolerance,
+            if one is given, and the check in closed loop.
     """
     settings, problem = Settings.read(options), samples.problem
     _check(samples)
@@ -75,11 +79,11 @@ def train(samples: Samples, *, augment: int = 0, progress: bool = False, **optio
         raise InputError(f"augment must be from 0 to {MOST_ADDED:,}, not {augment}")
     settings.ladder(problem.nz, problem.nu)
     clock, rng = Clock(settings.time_budget), np.random.default_rng(settings.seed)
-    steps = Yardstick(shared_mpc(problem)).steps
+    steps = episode_steps(problem)
     region = sampling.region_around(problem, samples.z)
     data, held_out = _split(samples, steps, rng)
     with open_labeller() as labeller:
-        by_mpc = _recorded_from_mpc(samples, data, labeller)
+        by_mpc = _recorded_from_mpc(samples, labeller)
         if augment and not by_mpc:
             logging.getLogger(__name__).warning(
                 "the recorded commands are not this MPC's: so that the samples agree, the MPC "
@@ -107,9 +111,19 @@ def train(samples: Samples, *, augment: int = 0, progress: bool = False, **optio
             f"the held-out command RMSE is {rmse:.3g} of half the span, and the tolerance "
             f"{settings.tolerance:g}: {errors.hotspot}"
         ]
-        logging.getLogger(__name__).warning("The tolerance was not met: %s", *training["misses"])
-    training["met"] = not training["misses"]
-    return Policy(build_model(problem, form.network(best.net, best.theta), region, training))
+    return _checked(problem, form.network(best.net, best.theta), region, training, by_mpc)
+
+
+def _checked(
+    problem: Problem, network: Network, region: Array, training: dict[str, Any], by_mpc: bool
+) -> Policy:
+    """Return the policy with its check in closed loop on record, and warn of any miss."""
+    draft = Policy(build_model(problem, network, region, {}))
+    scores, misses = check_closed_loop(draft, by_mpc=by_mpc, seed=training["seed"])
+    misses = training.get("misses", []) + misses
+    warn_of_misses(misses)
+    record = training | scores | {"met": not misses, "misses": misses}
+    return Policy(build_model(problem, network, region, record))
 
 
 def _check(samples: Samples) -> None:
@@ -139,10 +153,10 @@ def _split(samples: Samples, steps: int, rng: np.random.Generator) -> tuple[Labe
     return some(~held, MOST_ROWS), some(held, MOST_ROWS // 4)
 
 
-def _recorded_from_mpc(samples: Samples, data: Labelled, labeller: Labeller) -> bool:
-    checked = data[:: -(-len(data) // 250)]
-    u, _ = labeller.commands(samples.problem, checked.z[:, None])
-    near = abs(u - checked.u) < AGREEMENT * np.ptp(samples.problem.u_limits, axis=1)
+def _recorded_from_mpc(samples: Samples, labeller: Labeller) -> bool:
+    checked = slice(None, None, -(-len(samples.z) // 250))
+    u, _ = labeller.commands(samples.problem, samples.z[checked, None])
+    near = abs(u - samples.u[checked]) < AGREEMENT * np.ptp(samples.problem.u_limits, axis=1)
     return bool(np.mean(near.all(axis=1)) > 0.9)
 
 

@@ -1,5 +1,6 @@
 """Whether a network meets the tolerances and, if it does not, where it fails."""
 
+import logging
 import math
 from dataclasses import dataclass
 from enum import Enum
@@ -225,6 +226,12 @@ class Judge:
             )
             suspects = suspects[trials.cost[suspects] > 2 * mpc.cost]
         return np.asarray(starts[suspects])
+
+
+def warn_of_misses(misses: list[str]) -> None:
+    """Log the checks that a finished network missed, if there are any."""
+    if misses:
+        logging.getLogger(__name__).warning("\n  ".join(["The tolerance was not met:", *misses]))
 
 
 def _rmse(errors: CommandErrors) -> float:

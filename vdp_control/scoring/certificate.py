@@ -44,6 +44,9 @@ class Statistical(BaseModel):
     duration: float
     band: dict[str, float]
     limit_tolerance: float
+    between_commands: float | None = None
+    """The most that a good episode exceeded a limit between commands, as a share of the state's
+    range. None if that was not looked at."""
     noise: dict[str, float]
     parameter_error: dict[str, float]
     seed: int
@@ -55,7 +58,10 @@ class Statistical(BaseModel):
 
 
 class Formal(BaseModel):
-    """The verdict on: from all of `region`, the loop keeps its limits and settles in the band."""
+    """The verdict on: from all of `region`, the loop keeps its limits and settles in the band.
+
+    Both are said of the command instants, and the second only of the states in `band`.
+    """
 
     verdict: Literal["proved", "refuted", "undecided"]
     reason: str
@@ -67,6 +73,9 @@ class Formal(BaseModel):
     band: dict[str, float]
     command_error: dict[str, float] = {}
     counterexample: Failure | None = None
+    between_commands: float | None = None
+    """The most that a simulated run exceeded a limit between commands, as a share of the state's
+    range. It is no part of the proof, and None if it was not looked at."""
     share_by_state: list[list[float]] = []
     """The share in a grid over the first two states. One column, for a plant with one state."""
     share_by_reference: list[float] = []
@@ -116,6 +125,8 @@ def _statistical(s: Statistical, model: str) -> list[str]:
         f"broke a limit or diverged, and {s.bad - s.broke_limits:,} more ended further from the "
         f"MPC's end state than {_listed(s.band)}.",
     ]
+    if s.between_commands:
+        lines.append(f"Between commands, good episodes {_passed(s.between_commands)}.")
     if s.example:
         lines.append(f"In this one, {s.example.reason}: {s.example.replay(model)}")
     return lines
@@ -126,9 +137,16 @@ def _formal(f: Formal, model: str) -> list[str]:
     lines = [
         f"Formal certificate: {f.verdict if f.verdict == 'proved' else f.verdict.upper()}.",
         f"{'Proved' if f.verdict == 'proved' else 'Not proved'}: from every {region}, the loop "
-        f"keeps its limits, comes within {_listed(f.band)} of its target and stays there.",
+        f"keeps its limits at each command, comes within {_listed(f.band)} of its target and stays "
+        "there.",
     ]
-    if f.verdict != "proved":
+    if f.verdict == "proved":
+        free = ", ".join(name for name in f.region if "." not in name and name not in f.band)
+        resting = f", or the resting point of {free}" if free else ""
+        lines.append(f"Not covered by the proof: the times between commands{resting}.")
+        if f.between_commands:
+            lines.append(f"Between commands, simulated runs {_passed(f.between_commands)}.")
+    else:
         lines.append(f"Why: {f.reason}.")
         when = " when the time ran out" if f.out_of_time else ""
         lines.append(f"Share of that region proved{when}: {min(int(1000 * f.share), 999) / 10:g}%.")
@@ -137,6 +155,10 @@ def _formal(f: Formal, model: str) -> list[str]:
     if f.command_error:
         lines.append(f"Command error allowed for: {_listed(f.command_error)}.")
     return lines
+
+
+def _passed(share: float) -> str:
+    return f"passed a limit by up to {100 * share:.3g}% of the state's range"
 
 
 def _listed(values: dict[str, float]) -> str:

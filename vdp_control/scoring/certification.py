@@ -11,11 +11,13 @@ from vdp_control.control.policy import Policy
 from vdp_control.control.settings import Seeded
 from vdp_control.errors import InputError
 from vdp_control.problem.assignments import Assignments, assigned, assigned_vector
+from vdp_control.problem.checks import check_integration
 from vdp_control.problem.documents import validate
 from vdp_control.problem.fields import NonNegative, Positive, finite
 from vdp_control.problem.problem import Problem
 from vdp_control.scoring import formal
 from vdp_control.scoring.certificate import Certificate
+from vdp_control.scoring.long_runs import late_failure
 from vdp_control.scoring.proof.claim import Claim
 from vdp_control.scoring.statistical import episodes_needed, sample_episodes
 
@@ -57,6 +59,7 @@ class Settings(Seeded):
 def certify(policy: Policy, *, progress: bool = False, **options: Any) -> Certificate:
     """Return the certificates of the unguarded policy. `options` are the fields of `Settings`."""
     settings, problem = validate(Settings, options, "certify"), policy.problem
+    check_integration(problem, f"the model of {problem.name!r} cannot be certified")
     claim = Claim(problem, _region(problem, settings.region), _band(problem, settings, PROOF_BAND))
     noise = assigned_vector(settings.noise, problem.state_names, "noise")
     errors = assigned(settings.parameter_error, [*problem.parameters], "parameter_error", finite)
@@ -79,7 +82,19 @@ def certify(policy: Policy, *, progress: bool = False, **options: Any) -> Certif
         proof = formal.prove(
             policy, claim, time_limit=settings.time_limit, seed=settings.seed, progress=progress
         )
-        if progress and proof.verdict == "undecided":
+    band = _band(problem, settings, EPISODE_BAND)
+    if proof.verdict == "undecided":
+        proof.counterexample = late_failure(
+            policy,
+            claim,
+            episode_steps=round(steps),
+            band=band,
+            tolerance=settings.limit_tolerance,
+            seed=settings.seed,
+        )
+        if proof.counterexample:
+            proof.verdict, proof.reason = "refuted", proof.counterexample.reason
+        elif progress and settings.proof:
             logging.getLogger(__name__).warning("No formal proof: %s.", proof.reason)
     statistical = sample_episodes(
         policy,
@@ -87,7 +102,7 @@ def certify(policy: Policy, *, progress: bool = False, **options: Any) -> Certif
         steps=round(steps),
         target=settings.target,
         confidence=settings.confidence,
-        band=_band(problem, settings, EPISODE_BAND),
+        band=band,
         limit_tolerance=settings.limit_tolerance,
         noise=noise,
         parameter_error=errors,

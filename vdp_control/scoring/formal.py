@@ -8,12 +8,13 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.control.policy import Policy
 from vdp_control.model.layers import TANH_ERROR
+from vdp_control.problem.checks import check_integration
 from vdp_control.scoring.certificate import Formal
 from vdp_control.scoring.proof.claim import Claim
 from vdp_control.scoring.proof.loop import LoopEnclosure
 from vdp_control.scoring.proof.rounding import FUNCTION_ERROR
 from vdp_control.scoring.proof.slices import Prover, Slice
-from vdp_control.scoring.proof.survey import survey
+from vdp_control.scoring.proof.survey import Survey, survey
 from vdp_control.scoring.proof.tape import OutOfScope
 from vdp_control.scoring.statistical import by_name
 
@@ -24,7 +25,7 @@ REFERENCE_STEPS = 64
 ASSUMPTIONS = [
     "The plant is the problem's RK4 model in exact arithmetic, with its constants in float64. The "
     "state is measured exactly, and the reference is constant.",
-    "Limits and the band hold at the command instants. Nothing is said of the times between.",
+    "Limits and the band hold at the command instants. The times between are only simulated.",
     "Each command is the exact value of the model file's graph, give or take the command error, "
     "and within the inputs' limits.",
     "That error covers every back end that computes in float32 or better, whose tanh is within "
@@ -52,6 +53,7 @@ def prove(
 ) -> Formal:
     """Prove or refute the claim, or as much of it as `time_limit` seconds allow."""
     deadline, problem = time.monotonic() + time_limit, claim.problem
+    check_integration(problem, problem.name)
     result = undecided(claim, "no simulated start settles in the band")
     rng, (low, high) = np.random.default_rng(seed), claim.region.T
     try:
@@ -61,8 +63,11 @@ def prove(
             raise OutOfScope("the proof needs a C compiler")
         loop = LoopEnclosure(policy.model)
         scattered = rng.uniform(low, high, (SURVEYED, problem.nz))
-        seen = survey(policy, claim, np.vstack([scattered, *product(*claim.region)]))
+        starts = np.vstack([scattered, *product(*claim.region)])
+        seen = survey(policy, claim, starts)
         result.counterexample = seen.counterexample
+        if not seen.counterexample:
+            _check_fine_plant(result, seen, survey(policy, claim, starts, fine=True))
         if seen.settling >= 0:
             prover = Prover(policy, loop, claim, seen)
             slices = prover.run(deadline, progress=progress)
@@ -83,6 +88,17 @@ def prove(
     if result.counterexample:
         result.verdict, result.reason = "refuted", result.counterexample.reason
     return result
+
+
+def _check_fine_plant(result: Formal, seen: Survey, fine: Survey) -> None:
+    """Raise OutOfScope if a proof about the RK4 model's command instants would mislead."""
+    result.counterexample = fine.counterexample
+    if fine.counterexample or (np.greater(seen.settled, fine.settled)).any():
+        raise OutOfScope(
+            "some runs settle in the problem's RK4 model, and not with shorter substeps: "
+            "raise `substeps`"
+        )
+    result.between_commands = fine.violation
 
 
 def _around(z: Array, region: Array, rng: np.random.Generator) -> Array:

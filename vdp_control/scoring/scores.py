@@ -14,6 +14,8 @@ from vdp_control.control.episodes import Episodes, draw_episodes, run_episodes
 from vdp_control.control.mpc import MPC
 from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError, RunError
+from vdp_control.problem.checks import check_integration
+from vdp_control.problem.problem import Problem
 from vdp_control.scoring.commands import CommandErrors
 from vdp_control.scoring.points import finished, nominal_box
 
@@ -114,28 +116,36 @@ class Evaluation:
         }
 
 
+def episode_steps(problem: Problem) -> int:
+    """Return three times the longest `hold` or the horizon, within 60 to 1,000 steps."""
+    longest = max(problem.horizon, problem.r_hold.max(initial=0) / problem.step)
+    return int(np.clip(3 * round(longest), 60, 1000))
+
+
 class Yardstick:
     """The MPC's side of an evaluation. Each part is computed once, for any number of networks.
 
-    An episode lasts three times the longest `hold` or the horizon, within 60 to 1,000 steps.
-    By default there are enough of them for 20,000 steps.
+    An episode lasts `episode_steps`, and by default there are enough of them for 20,000 steps.
+    They start in the states' ranges or, given a box `within` (nx, 2), in the part inside it.
     """
 
-    def __init__(self, mpc: MPC, *, episodes: int | None = None, seed: int = 0) -> None:
+    def __init__(
+        self, mpc: MPC, *, episodes: int | None = None, seed: int = 0, within: Array | None = None
+    ) -> None:
         self.mpc, self.problem = mpc, mpc.problem
         problem, rng = mpc.problem, np.random.default_rng([seed, _STREAM])
-        longest = max(problem.horizon, problem.r_hold.max(initial=0) / problem.step)
-        self.steps = int(np.clip(3 * round(longest), 60, 1000))
+        check_integration(problem, f"no network for {problem.name!r} can be scored")
+        self.steps = episode_steps(problem)
         episodes = _STEPS_IN_ALL // self.steps if episodes is None else episodes
         if not 1 <= episodes <= MAX_EPISODES:
             raise InputError(f"episodes must be from 1 to {MAX_EPISODES}, not {episodes}")
         box = nominal_box(problem)
         self._scattered = rng.uniform(box[:, 0], box[:, 1], (_RANGE_POINTS, problem.nz))
-        self._rest_starts = draw_episodes(problem, _RESTS, 1, rng)[0]
+        self._rest_starts = draw_episodes(problem, _RESTS, 1, rng, within)[0]
         shares = np.tile(np.linspace(0.05, 0.95, _RESTS)[:, None], problem.nr)
         widths = np.ptp(problem.r_range, axis=1)
         self._rest_references = problem.r_range[:, 0] + rng.permuted(shares, axis=0) * widths
-        self._starts, self._references = draw_episodes(problem, episodes, self.steps, rng)
+        self._starts, self._references = draw_episodes(problem, episodes, self.steps, rng, within)
 
     def evaluate(self, policy: Policy, *, progress: bool = False) -> Evaluation:
         """Compute every score."""
@@ -163,9 +173,7 @@ class Yardstick:
         problem = self.problem
         weighted = (problem.w_track > 0) | (problem.w_terminal > 0)
         width = np.ptp(problem.x_range, axis=1)
-        target = np.zeros((_RESTS, 1, problem.nx))
-        target[:, 0, problem.r_index] = self._rest_references
-        theirs, ours = self._tails, self._tail(controller)
+        target, theirs, ours = self.targets[:, None], self._tails, self._tail(controller)
 
         def largest(difference: Array) -> Array:
             sizes = np.nan_to_num(np.abs(difference[..., weighted]), nan=np.inf)
@@ -176,6 +184,24 @@ class Yardstick:
         error, distance = largest(ours - target)[reaches], largest(ours - theirs)[rests]
         worst = [float(values.max()) if len(values) else None for values in (error, distance)]
         return Steady(worst[0], worst[1], _RESTS, len(error), len(distance))
+
+    @property
+    def targets(self) -> Array:
+        """(runs, nx): where the cost wants the weighted states in each run of `steady`."""
+        targets = np.zeros((_RESTS, self.problem.nx))
+        targets[:, self.problem.r_index] = self._rest_references
+        return targets
+
+    def final_errors(self, controller: KernelController) -> tuple[Array, Array]:
+        """Return the controller's and the MPC's distances from the `targets`, (runs, nx).
+
+        Each is the largest at the end of a run of `steady`, and infinite if that diverges.
+        """
+        ours, theirs = (
+            np.nan_to_num(abs(tail - self.targets[:, None]), nan=np.inf, posinf=np.inf).max(axis=1)
+            for tail in (self._tail(controller), self._tails)
+        )
+        return ours, theirs
 
     def _compare(self, policy: Policy, z: Array, u: Array) -> CommandErrors:
         if not len(z):

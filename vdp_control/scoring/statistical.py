@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from tqdm import tqdm
@@ -14,6 +15,9 @@ from vdp_control.scoring.bounds import clopper_pearson
 from vdp_control.scoring.certificate import Failure, Statistical
 
 BATCH_STEPS = 2**19
+BETWEEN_COMMANDS = 0.1
+"""The share of its range by which a state may pass a limit between commands. The MPC keeps limits
+only at the commands, so a loop that rides on one bulges past it a little in between."""
 DISTANCES = np.array([1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, np.inf])
 """The edges, in bands, at which the end states' distances from the MPC's are counted."""
 
@@ -46,6 +50,7 @@ def sample_episodes(
     # With the hash in the seed, these cannot be the episodes that the network was trained on.
     rng = np.random.default_rng([seed, int(policy.model.hash, 16)])
     counts, bad, broke_limits, example = np.zeros(len(DISTANCES), int), 0, 0, None
+    limited, between = bool(np.isfinite(problem.x_limits).any()), 0.0
     batch = max(BATCH_STEPS // steps, 64)
     with tqdm(total=episodes, desc="Episodes", leave=False, disable=not progress) as bar:
         for first in range(0, episodes, batch):
@@ -55,32 +60,38 @@ def sample_episodes(
                 name: problem.parameters[name] * rng.uniform(1 - share, 1 + share, n)
                 for name, share in parameter_error.items()
             }
-            noise_seed = int(rng.integers(2**63))
-            ours, theirs = (
-                run_episodes(
-                    controller,
-                    starts,
-                    references,
-                    steps=steps,
-                    keep=False,
-                    noise=noise,
-                    parameters=parameters,
-                    seed=noise_seed,
-                )
-                for controller in (policy, mpc)
+            run = partial(
+                run_episodes,
+                starts=starts,
+                references=references,
+                steps=steps,
+                keep=False,
+                noise=noise,
+                parameters=parameters,
+                seed=int(rng.integers(2**63)),
             )
+            ours, theirs = run(policy), run(mpc)
             with np.errstate(invalid="ignore"):
                 distance = (abs(ours.x_end - theirs.x_end) / band).max(axis=1)
             distance[ours.diverged | theirs.diverged] = np.inf
-            broke = ours.violation > limit_tolerance
-            failed = np.flatnonzero(broke | (distance > 1))
+            at_commands = ours.violation > limit_tolerance
+            excess = run(policy, fine=True).violation if limited else np.zeros(n)
+            broke = at_commands | (excess > limit_tolerance + BETWEEN_COMMANDS)
+            good = ~broke & ~(distance > 1)
+            failed, between = np.flatnonzero(~good), excess[good].max(initial=between)
             counts += np.bincount(np.searchsorted(DISTANCES, distance), minlength=len(counts))
             bad, broke_limits = bad + len(failed), broke_limits + int(broke.sum())
             if len(failed) and example is None and not noise.any():
                 e = failed[0]
-                apart = f"the network ends {distance[e]:.3g} bands from the MPC"
+                reason = f"the network ends {distance[e]:.3g} bands from the MPC"
+                if at_commands[e]:
+                    reason = "the network breaks a limit or diverges"
+                elif broke[e]:
+                    reason = (
+                        f"between commands a state passes its limit by {excess[e]:.3g} of its range"
+                    )
                 example = Failure(
-                    reason="the network breaks a limit or diverges" if broke[e] else apart,
+                    reason=reason,
                     start=by_name(names, starts[e]),
                     reference=by_name(problem.reference_names, references[e, 0]),
                     u_prev=by_name(problem.input_names, problem.u_start),
@@ -102,6 +113,7 @@ def sample_episodes(
         duration=steps * problem.step,
         band=by_name(names, band),
         limit_tolerance=limit_tolerance,
+        between_commands=between if limited else None,
         noise=noisy,
         parameter_error=parameter_error,
         seed=seed,
@@ -127,6 +139,7 @@ def _assumptions(noise: dict[str, float], errors: dict[str, float], tolerance: f
         f"The sensors have Gaussian noise of standard deviation {sigmas}, the same for the MPC."
         if noise
         else "The state is measured exactly.",
-        f"Limits are checked at the command instants, to {tolerance:g} of each state's range.",
+        f"Limits are checked at the command instants, to {tolerance:g} of each state's range, and "
+        f"on a finer grid between them, to {tolerance + BETWEEN_COMMANDS:g}.",
         "Left out: the guard, delay, disturbances and any other model error.",
     ]

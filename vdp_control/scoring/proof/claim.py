@@ -10,7 +10,10 @@ from vdp_control.problem.problem import Problem
 
 @dataclass(frozen=True)
 class Claim:
-    """From every z in `region`, the loop keeps its limits, reaches the band and stays there."""
+    """From every z in `region`, the loop keeps its limits, reaches the band and stays there.
+
+    All three are said of the command instants.
+    """
 
     problem: Problem
     region: Array
@@ -20,18 +23,20 @@ class Claim:
 
     @property
     def banded(self) -> Array:
-        """The states that follow a reference or, if none does, those that the cost takes to 0."""
+        """The states that follow a reference, then the others that the cost takes to 0."""
         problem = self.problem
-        if problem.nr:
-            return problem.r_index
-        return np.flatnonzero(problem.w_track + problem.w_terminal)
+        weighted = np.flatnonzero(problem.w_track + problem.w_terminal)
+        return np.concatenate([problem.r_index, np.setdiff1d(weighted, problem.r_index)])
 
     @property
     def misses(self) -> Array:
         """The matrix (banded, nz) that gives each state's distance from its target."""
         identity, nx, nr = np.eye(self.problem.nz), self.problem.nx, self.problem.nr
-        return np.asarray(identity[self.banded] - (identity[nx : nx + nr] if nr else 0))
+        misses = identity[self.banded]
+        misses[:nr] -= identity[nx : nx + nr]
+        return np.asarray(misses)
 
     def miss(self, z: Array) -> Array:
         """Return how far z (..., nz) is from its target, in bands: up to 1 is inside."""
-        return np.asarray((abs(z @ self.misses.T) / self.band[self.banded]).max(axis=-1))
+        distances = abs(z @ self.misses.T) / self.band[self.banded]
+        return np.asarray(distances.max(axis=-1, initial=0))

@@ -91,8 +91,8 @@ class Prover:
             return [result]
         samples = np.array(list(product(*(_edges(side, 4) for side in references))))
         z = np.tile(self.claim.region.mean(axis=1), (len(samples), 1))
-        z[:, self.claim.banded] = samples if len(references) else 0.0
-        z[:, self.r] = samples
+        z[:, self.claim.banded] = 0.0
+        z[:, self.claim.problem.r_index] = z[:, self.r] = samples
         rests = follow(self.policy, z, 4 * self.steps).z[:, -1]
         inside, program = self.claim.miss(rests) < 1, self.program.clone()
         result.has_core = bool(inside.all()) and self._find_core(program, references, rests)
