@@ -10,6 +10,7 @@ from vdp_control.cli.options import json_option, seed_option
 from vdp_control.cli.output import show
 from vdp_control.cli.pages import as_text, report_option
 from vdp_control.errors import InputError, RunError
+from vdp_control.files import check_distinct
 
 if TYPE_CHECKING:
     from vdp_control.analysis.data import Data
@@ -83,6 +84,7 @@ def command(
         recording = read_samples(paths, known or problem, wiring, progress=True)
         return data.recorded_data(recording, n, seed=seed)
 
+    check_distinct(report, [source, *bags, problem, wiring])
     path = Path(source)
     if problem and not is_bag(path):
         raise InputError(f"--problem is for bags, and {source} is none")

@@ -11,7 +11,7 @@ from vdp_control.cli.output import show
 from vdp_control.cli.pages import report_option
 from vdp_control.cli.scenario import values_option
 from vdp_control.errors import InputError, RunError
-from vdp_control.files import check_writable
+from vdp_control.files import check_distinct, check_writable
 
 
 @click.command("certify")
@@ -79,8 +79,16 @@ def command(
     if report:
         from vdp_control.report.certificate import certificate_section
         from vdp_control.report.page import write_page
+
+        check_distinct(report, [model])
+        if output and output.resolve() == report.resolve():
+            raise InputError(f"--report and --save-as are the same file, {output}")
     policy = load_policy(model)
-    in_place = store and not output and Path(model).is_file()
+    in_place = (
+        store
+        and Path(model).is_file()
+        and Path(model).resolve() == (output or Path(model)).resolve()
+    )
     if in_place and not all(os.access(path, os.W_OK) for path in (model, Path(model).parent)):
         raise InputError(f"{model} is read-only: give --save-as or --no-store")
 

@@ -9,6 +9,7 @@ import click
 
 from vdp_control.cli.options import json_option, seed_option
 from vdp_control.cli.output import show
+from vdp_control.files import bundled, check_distinct, check_writable
 
 if TYPE_CHECKING:
     from vdp_control.control.run import Run
@@ -49,6 +50,9 @@ def command(output: Path, duration: float, seed: int, as_json: bool) -> None:
     ours = load_policy(PROBLEM)
     bag = next(path for k in count(1) if not (path := output / f"bag_{k}").exists())
     model, report = output / "model.onnx", output / "report.html"
+    for path in (model, report):
+        check_distinct(path, [bundled("models", f"{PROBLEM}.onnx")])
+        check_writable(path)
     settings: dict[str, Any] = {"duration": duration, "seed": seed}
 
     _announce(1, f"Recording the MPC over ROS, {duration:g} simulated seconds")

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from vdp_control.cli.training import deliver, training_options
+from vdp_control.files import check_distinct
 
 
 @click.command("distill")
@@ -27,5 +28,6 @@ def command(problem: str, output: Path, as_json: bool, **options: Any) -> None:
     """
     from vdp_control.learning.distillation import distill
 
+    check_distinct(output, [problem])
     logging.getLogger("distributed.client").disabled = True  # its failures come back as errors
     deliver(distill(problem, progress=True, **options), output, as_json)

@@ -7,6 +7,7 @@ import click
 from vdp_control.cli.options import json_option, seed_option
 from vdp_control.cli.output import show
 from vdp_control.cli.pages import report_option
+from vdp_control.files import check_distinct
 
 
 @click.command("evaluate")
@@ -30,6 +31,8 @@ def command(
 
     if not no_report:
         from vdp_control.report.evaluation import write_report
+
+        check_distinct(report, [model])
     evaluation = evaluate(load_policy(model), episodes=episodes, seed=seed, progress=True)
     headers, rows = score_table({"network": evaluation})
     lines = [tabulate(rows, headers, disable_numparse=True), ""]

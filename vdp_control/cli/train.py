@@ -7,6 +7,7 @@ import click
 
 from vdp_control.cli.training import deliver, training_options
 from vdp_control.errors import InputError
+from vdp_control.files import check_distinct
 
 
 @click.command("train")
@@ -31,10 +32,14 @@ def command(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Fit a network to the commands recorded in bags."""
+    """Fit a network to the commands recorded in bags, and check it in closed loop.
+
+    If it does not control the plant, it is written all the same and the exit status is 1.
+    """
     from vdp_control.learning.imitation import train, train_by_paper
     from vdp_control.recording.samples import read_samples
 
+    check_distinct(output, [*bags, problem, wiring])
     given = {name: value for name, value in options.items() if value is not None}
     if recipe == "paper" and given:
         flags = ", ".join(f"--{name.replace('_', '-')}" for name in given)
