@@ -1,3 +1,6 @@
+import signal
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -26,8 +29,18 @@ def test_equilibria_are_solved_through_roots_and_powers_whatever_the_names():
 def test_an_equation_that_takes_for_ever_is_given_up(lag, monkeypatch):
     definitions = {f"d{i + 1}": f"sin(d{i}) + cos(d{i}) * u" for i in range(40)}
     problem = lag.replace(definitions={"d0": "x"} | definitions, dynamics={"x": "d40 / 1e9"})
-    monkeypatch.setattr(equilibria, "CPU_SECONDS", 0)
+    statuses, run = [], subprocess.run
+
+    def watched(*args, **options):
+        result = run(*args, **options, timeout=60)
+        statuses.append(result.returncode)
+        return result
+
+    monkeypatch.setattr(subprocess, "run", watched)
+    monkeypatch.setattr(equilibria, "CPU_SECONDS", 1)
+    assert equilibria.equilibria(lag) == [{"x": "{0}", "u": "sin({0})"}]
     assert equilibria.equilibria(problem) == []
+    assert statuses == [0, -signal.SIGKILL]  # by the limit on CPU time, and not by a crash
 
 
 def test_a_false_root_is_passed_over(lag, labeller, monkeypatch):
@@ -49,3 +62,4 @@ def test_the_offset_that_a_weight_on_effort_leaves_is_followed(lag, labeller, mo
 def test_an_mpc_that_has_not_settled_gives_no_formula(lag, labeller, monkeypatch):
     monkeypatch.setattr(rest, "equilibria", lambda _: [])
     assert rest.find_rest(lag, labeller, 3) is None
+    assert rest.find_rest(lag, labeller, 200) is not None

@@ -1,13 +1,11 @@
 import math
 import pickle
 import re
-from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from vdp_control.errors import InputError
 from vdp_control.problem.loading import bundled_problems, load_problem, parse_problem
@@ -31,8 +29,14 @@ def test_bundled_problems_load_and_survive_being_stored(name):
 
 
 def test_bundled_problems_are_the_published_ones(shared):
-    for path in (shared / "problems").glob("*.yaml"):
-        assert load_problem(path) == load_problem(path.stem)
+    for name in (
+        "van_der_pol",
+        "van_der_pol_speed_limit",
+        "cart_pole",
+        "stirred_tank",
+        "quadcopter",
+    ):
+        assert load_problem(shared / "problems" / f"{name}.yaml") == load_problem(name)
 
 
 def test_the_first_release_format_still_opens():
@@ -70,7 +74,7 @@ def test_the_first_release_format_still_opens():
         ("mu: 1.0", "mu: 1"),
         ("horizon: 5", "horizon: 5.0"),
         ("x2: {range: [-2, 2]}", "x2: {range: [−2, +2], limits: [-inf, Infinity]}"),
-        ("x2: {range: [-2, 2]}", "x2:\n    range:\n    - -2\n    - 2\n    limits:"),
+        ("x2: {range: [-2, 2]}", "x2:\n    range:\n    - -2\n    - 2\n    limits: null"),
         ("safe: 0", "safe: 0, rate: .inf"),
         ("cost:", "definitions:\ncost:\n  terminal:"),
     ],
@@ -136,17 +140,22 @@ def test_dimensions_are_limited(key, entry, limit):
         edited(f"{key}:\n", f"{key}:\n{more}")
 
 
-SLIPS = st.sampled_from(
-    ["", "-", "0", "inf", "[]", "{}", "[1]", "{a: 1}", "x1", "1e308", ":", "\n"]
-)
+SLIPS = ["", "-", "0", "inf", "[]", "{}", "[1]", "{a: 1}", "x1", "1e308", ":", "\n"]
 
 
-@settings(max_examples=300)
-@given(st.sampled_from(list(re.finditer(r"[\w.]+|\[.*?]|{.*?}", CLEAN))), SLIPS)
-def test_any_slip_gives_a_problem_or_a_message(word, slip):
-    with suppress(InputError):
-        problem = parse_problem(CLEAN[: word.start()] + slip + CLEAN[word.end() :], "mine.yaml")
-        assert parse_problem(problem.to_yaml(), "copy") == problem
+def test_any_slip_gives_a_problem_or_a_message():
+    text = re.sub(" *#.*", "", CLEAN)
+    accepted, refused = 0, 0
+    for word, slip in product(re.finditer(r"[\w.]+|\[.*?]|{.*?}", text), SLIPS):
+        try:
+            problem = parse_problem(text[: word.start()] + slip + text[word.end() :], "mine.yaml")
+        except InputError as error:
+            assert re.match(r"mine\.yaml\b.*: \S", str(error))
+            refused += 1
+        else:
+            assert parse_problem(problem.to_yaml(), "copy") == problem
+            accepted += 1
+    assert min(accepted, refused) > 20
 
 
 def test_keywords_are_merged_into_the_file():
