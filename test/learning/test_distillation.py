@@ -70,7 +70,7 @@ def test_an_interrupted_run_resumes_to_the_same_model(lag, solved_rest, store, m
     for path in store.iterdir():
         path.unlink()
 
-    written, write = [], labelling.write_atomically
+    written, write = [], labelling.write_cached
 
     def interrupt_once(path, content):
         write(path, content)
@@ -78,7 +78,7 @@ def test_an_interrupted_run_resumes_to_the_same_model(lag, solved_rest, store, m
         if len(written) == parts - 3:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(labelling, "write_atomically", interrupt_once)
+    monkeypatch.setattr(labelling, "write_cached", interrupt_once)
     with pytest.raises(KeyboardInterrupt):
         vc.distill(lag, tolerance=0.02, seed=3)
     assert vc.distill(lag, tolerance=0.02, seed=3).model.content == whole
