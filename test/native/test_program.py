@@ -103,17 +103,17 @@ def test_map_rows_covers_every_row_once(rows):
 
 
 def test_a_failed_check_stops_the_kernel_and_spares_the_next_call():
-    index, counts = np.zeros(1, np.int64), np.zeros(2)
+    θ, counts = np.zeros(1, np.int64), np.zeros(2)
 
     def count():
-        counts[index[0]] += 1
+        counts[θ[0]] += 1
         counts[0] += 10
 
     program = Program(count)
     for run in (program, program.bare()):
-        program.view(counts)[:], program.view(index)[0] = 0, 2
-        with pytest.raises(IndexError, match=r"in count: counts\[index\[0]] \+= 1"):
+        program.view(counts)[:], program.view(θ)[0] = 0, 2
+        with pytest.raises(IndexError, match=r"in count: counts\[θ\[0]] \+= 1"):
             run()
-        program.view(index)[0] = -1
+        program.view(θ)[0] = -1
         run()
         assert program.view(counts).tolist() == [10, 1]

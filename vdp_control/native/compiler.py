@@ -51,7 +51,8 @@ def compile_library(command: list[str], source: str, spare_folder: Path) -> byte
             result = subprocess.run(
                 [*command, *FLAGS, "-fPIC", "-shared", "-w", "-xc", "-", "-o", library, "-lm"],
                 input=PREAMBLE + source,
-                text=True,
+                encoding="utf-8",
+                errors="replace",
                 capture_output=True,
                 env=os.environ | {"TMPDIR": folder},
             )

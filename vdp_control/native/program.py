@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from vdp_control.arrays import Array
+from vdp_control.native.entry import entry_points
 from vdp_control.native.library import load_library
 from vdp_control.native.unit import Unit
 from vdp_control.native.values import (
@@ -22,26 +23,13 @@ from vdp_control.native.values import (
     INT,
     INT_MAX,
     INT_MIN,
-    UNKNOWN,
-    Value,
-    ctype_of,
     literal,
     locate,
-    replace,
 )
 
 ALIGNMENT = 64
 """Bytes. Each array starts on a cache line, which suits every vector unit."""
 _CTYPES = {BOOL: ctypes.c_bool, INT: ctypes.c_int64, FLOAT: ctypes.c_float, DOUBLE: ctypes.c_double}
-_CHECKED_ENTRY = """\
-static __attribute__((noinline)) {work}
-{head} {{
-    jmp_buf escape;
-    m->escape = &escape;
-    if (setjmp(escape)) return{nothing};
-    {call};
-}}
-"""
 
 
 class Program:
@@ -57,12 +45,11 @@ class Program:
     def __init__(self, kernel: Callable[..., Any], *examples: Any) -> None:
         self._kernel = kernel
         unit = Unit()
-        source, returns = _entry_point(unit, kernel, examples)
+        source, returns = entry_points(unit, kernel, examples, ALIGNMENT)
         self.fingerprint = hashlib.sha256(source.encode()).hexdigest()
         """Changes whenever the code does."""
         library = load_library(source)
         self.compiled = library is not None
-        self._failures = unit.failures
         self._arrays = [array for array, _ in unit.memory]
         self._offsets, size = {}, 0
         for array in self._arrays:
@@ -77,7 +64,8 @@ class Program:
         self._integers = [i for i, x in enumerate(examples) if _ctypes(x) == [ctypes.c_int64]]
         self._entry = library["entry"]
         self._entry.argtypes = [ctypes.c_void_p, *(t for x in examples for t in _ctypes(x))]
-        self._bare_entry = ctypes.PyDLL(library._name, handle=library._handle).entry
+        self._with_gil = ctypes.PyDLL(library._name, handle=library._handle)
+        self._bare_entry = self._with_gil["bare_entry" if unit.failures else "entry"]
         self._entry.restype = self._bare_entry.restype = _CTYPES.get(returns)
 
     def _allocate(self, size: int) -> None:
@@ -101,28 +89,12 @@ class Program:
                 raise OverflowError(f"{args[i]} does not fit in 64 bits")
         result = self._entry(self._address, *passed)
         if self._failed[0]:
-            raise self._failure()
+            self._with_gil.raise_failure(self._address)
         return result
-
-    def _failure(self) -> Exception:
-        """Return the error of the check that stopped the last call, and forget it."""
-        error, message = self._failures[self._failed[0] - 1]
-        self._failed[0] = 0
-        return error(message)
 
     def bare(self) -> Callable[[], Any]:
         """Return the quickest way to run a kernel that takes no arguments."""
-        if not self.compiled:
-            return self
-        entry, address, failed = self._bare_entry, self._address, self._failed
-
-        def checked() -> Any:
-            result = entry(address)
-            if failed[0]:
-                raise self._failure()
-            return result
-
-        return checked if self._failures else partial(entry, address)
+        return partial(self._bare_entry, self._address) if self.compiled else self
 
     def view(self, array: Array) -> Array:
         """Return the program's live copy of one of the kernel's writable arrays."""
@@ -168,35 +140,6 @@ class Program:
 def cores() -> int:
     """Count the cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _entry_point(
-    unit: Unit, kernel: Callable[..., Any], examples: tuple[Any, ...]
-) -> tuple[str, str]:
-    """Return the C source, with the function `entry` that ctypes calls, and its return type."""
-    values = []
-    for i, example in enumerate(examples):
-        if isinstance(example, np.ndarray):
-            values.append(
-                Value(
-                    f"a{i}", ctype_of(example.dtype), (UNKNOWN, *example.shape[1:]), length=f"n{i}"
-                )
-            )
-        else:
-            values.append(replace(literal(example).general().named(f"a{i}"), weak=None))
-    parameters = ["struct memory *m", *(value.parameter for value in values)]
-    call = unit.call(kernel, *values)
-    head, void = f"{call.ctype} entry({', '.join(parameters)})", call.ctype == "void"
-    give = "" if void else "return "
-    entry = f"{head} {{ {give}{call.code}; }}\n"
-    if unit.failures:  # the work is a function of its own, as setjmp hinders the optimiser
-        entry = _CHECKED_ENTRY.format(
-            work=entry.replace("entry(", "work(", 1),
-            head=head,
-            nothing="" if void else " 0",
-            call=f"{give}work({', '.join(['m', *(value.argument for value in values)])})",
-        )
-    return unit.source(alignment=ALIGNMENT) + entry, call.ctype
 
 
 def _ctypes(example: Any) -> list[Any]:
