@@ -39,3 +39,27 @@ settings.apply()
 """)
     assert "RunError" in result.stderr
     assert advice in result.stderr.splitlines()[-1]
+
+
+def test_takes_a_core_that_it_did_not_inherit_as_one_that_is_isolated():
+    first, *others = sorted(os.sched_getaffinity(0))
+    if not others:
+        pytest.skip("needs two cores")
+    result = run(f"""
+os.sched_setaffinity(0, [{first}])
+RealTime(cpus={others[0]}).apply()
+print(os.sched_getaffinity(0))
+""")
+    assert result.stdout.strip() == str({others[0]})
+
+
+@pytest.mark.parametrize("beside", [[], [min(os.sched_getaffinity(0))]])
+def test_refuses_a_core_that_cannot_be_had_and_stays_where_it_was(beside):
+    result = run(f"""
+try:
+    RealTime(cpus={[*beside, 8191]}).apply()
+finally:
+    print(os.sched_getaffinity(0) == {os.sched_getaffinity(0)})
+""")
+    assert "may not use [8191]" in result.stderr.splitlines()[-1]
+    assert result.stdout.strip() == "True"

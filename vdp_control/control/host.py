@@ -4,6 +4,7 @@ import ctypes
 import os
 import platform
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -46,9 +47,21 @@ class RealTime(Section):
             )
 
     def _pin(self, thread: int) -> None:
-        if not set(self.cpus) <= (allowed := os.sched_getaffinity(thread)):
-            raise InputError(f"cpus is {self.cpus}, but this process may use {sorted(allowed)}")
-        os.sched_setaffinity(thread, self.cpus)
+        """Ask the kernel, since a core that `isolcpus` keeps from the inherited set can be had.
+
+        It leaves out the cores that are absent, offline or outside the cpuset, and fails only if
+        none is left. So the result is read back.
+        """
+        inherited, granted = os.sched_getaffinity(thread), set()
+        with suppress(OSError):
+            os.sched_setaffinity(thread, self.cpus)
+            granted = os.sched_getaffinity(thread)
+        if refused := sorted(set(self.cpus) - granted):
+            os.sched_setaffinity(thread, inherited)
+            raise InputError(
+                f"cpus is {self.cpus}, but this process may not use {refused}: a core must exist, "
+                "be online, and be in the cpuset of the container or systemd unit"
+            )
 
     def _prioritise(self, thread: int) -> None:
         try:
