@@ -84,7 +84,9 @@ def _fate(status: int) -> str:
 @contextmanager
 def _signals_caught() -> Iterator[list[int]]:
     caught: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM)
+    numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGQUIT]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        numbers.append(signal.SIGHUP)
     before = [signal.signal(number, lambda n, _: caught.append(n)) for number in numbers]
     try:
         yield caught
