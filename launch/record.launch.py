@@ -3,8 +3,9 @@
 from functools import partial
 
 from vdp_control.nodes import graph
-from vdp_control.nodes.launching import SIMULATION, describe
+from vdp_control.nodes.launch_arguments import SIMULATION
+from vdp_control.nodes.launching import describe
 
 
 def generate_launch_description():
-    return describe(__file__, partial(graph.simulated, record=True), **SIMULATION)
+    return describe(partial(graph.simulated, record=True), SIMULATION)

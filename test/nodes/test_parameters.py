@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from vdp_control.files import bundled
-from vdp_control.nodes.parameter_files import read_parameters
+from vdp_control.nodes.parameter_files import Source
 from vdp_control.nodes.parameters import SCHEMAS, table
 
 
@@ -12,7 +12,7 @@ def test_the_manual_has_the_table_of_the_declarations():
 
 def test_the_example_files_are_valid():
     for file, node in [("deploy.yaml", "nn_node"), ("simulation.yaml", "mpc_node")]:
-        given = read_parameters(str(bundled("config", file)), f"/{node}")
+        given = Source(str(bundled("config", file))).read(f"/{node}")
         values = {name: item.value for name, item in given.items()}
         assert values
         SCHEMAS[node].model_validate(values | {"model": "van_der_pol"})

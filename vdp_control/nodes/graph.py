@@ -18,6 +18,8 @@ from vdp_control.errors import InputError, unknown_name
 
 CONTROLLERS = ("mpc", "nn")
 SIMULATED_NAMESPACE = "/sim"
+INHERITED_PARAMETER, INHERITED_FILE, PEERS = "--inherited-param", "--inherited-file", "--peers"
+"""Our own options among a node's ROS arguments, which `parameter_files.take_files` takes out."""
 _WIDEN_DISCOVERY = (
     "ROS_STATIC_PEERS",
     "ROS_DISCOVERY_SERVER",
@@ -45,8 +47,11 @@ class Graph:
     leader: str
     optional: tuple[str, ...] = ()
     params_file: str = ""
-    defaults: dict[str, object] = field(default_factory=dict)
-    """Parameters of every node that `params_file` can override."""
+    defaults: dict[str, dict[str, object]] = field(default_factory=dict)
+    """By node, the parameters that `inherited` and `params_file` can override."""
+    inherited: list[str | tuple[str, object]] = field(default_factory=list)
+    """The parameter files, and names with values, that an including file sets for all nodes."""
+    remappings: dict[str, str] = field(default_factory=dict)
     claim: ExitStack = field(default_factory=ExitStack)
     """Holds the namespace against other simulated graphs, until it is closed."""
 
@@ -55,10 +60,22 @@ class Graph:
             raise InputError(f"namespace: {self.namespace!r} is not a ROS name such as /robot")
 
     def ros_arguments(self, node: str) -> list[str]:
-        """Return what follows --ros-args."""
-        namespace = ["-r", f"__ns:={self.namespace}"] if self.namespace else []
-        file = ["--params-file", self.params_file] if self.params_file else []
-        return [*namespace, *_settings(self.defaults), *file, *_settings(self.nodes[node])]
+        """Return what follows --ros-args. Of two values for a parameter, the later wins."""
+        remappings = ({"__ns": self.namespace} if self.namespace else {}) | self.remappings
+        words = [word for old, new in remappings.items() for word in ("-r", f"{old}:={new}")]
+        words += _settings(self.defaults.get(node, {}))
+        for item in self.inherited:
+            if isinstance(item, tuple):
+                words += [INHERITED_PARAMETER, json.dumps(item, default=str)]
+            else:
+                words += [INHERITED_FILE, str(item)]
+        if self.params_file:
+            words += ["--params-file", self.params_file, PEERS, ",".join(self.nodes)]
+        return [*words, *_settings(self.nodes[node])]
+
+    def carries_on(self, node: str, status: int) -> bool:
+        """Whether the graph outlives a node. It never outlives one that refused its settings."""
+        return node in self.optional and status != InputError.exit_status
 
 
 def simulated(
@@ -74,10 +91,14 @@ def simulated(
     """Plant, reference, controller, timing and, to `record`, the logger.
 
     Each node takes those of `parameters` that it knows. The controller is the network if there
-    is a model. By default a run lasts 60 s, and a recording 1,800 s.
+    is a model. By default a run lasts 60 s, and a recording 1,800 s. The graph has a clock of its
+    own, in its namespace.
     """
     given = {name: value for name, value in parameters.items() if value not in (None, "")}
     controller = _controller(controller or ("nn" if "model" in given else "mpc"))
+    for name in ("pace", "awaits"):
+        if name in given:
+            raise InputError(f"{name}: a simulated graph sets this itself; see realtime:=true")
     given["pace"] = "real_time" if realtime else "lockstep"
     others = ["reference_node", controller, "timing_node"]
     others += ["logger_node"] if record or "bag" in given else []
@@ -85,7 +106,8 @@ def simulated(
 
     environment = dict(os.environ) if discover_network else local_environment()
     graph = Graph(nodes, f"/{namespace.strip('/')}", environment, "plant_node", (), params_file)
-    graph.defaults["duration"] = 1800 if record else 60
+    graph.defaults["plant_node"] = {"duration": 1800 if record else 60}
+    graph.remappings["/clock"] = "clock"
     _claim_namespace(graph)
     return graph
 
@@ -97,15 +119,20 @@ def deployed(
     namespace: str = "",
     params_file: str = "",
 ) -> Graph:
-    """The controller, disabled unless `parameters` says otherwise, and the timing node."""
+    """The controller, disabled unless it is told otherwise, and the timing node."""
     given = {name: value for name, value in parameters.items() if value not in (None, "")}
     controller = _controller(controller or "nn")
     if "model" not in given and (controller == "nn_node" or "problem" not in given):
         raise InputError("deploying needs an explicit model, as model:=FILE")
+    if str(given.get("require_safe", True)).lower() not in ("true", "1"):
+        raise InputError("require_safe: a deployed controller always needs its `safe` values")
     timing = {name: given.pop(name, None) for name in ("deadline", "summary")}
-    nodes = {controller: {"enabled": False} | given | {"require_safe": True}, "timing_node": timing}
+    timing["use_sim_time"] = given.get("use_sim_time")
+    nodes = {controller: given | {"require_safe": True}, "timing_node": timing}
     namespace = namespace and f"/{namespace.strip('/')}"
-    return Graph(nodes, namespace, dict(os.environ), controller, ("timing_node",), params_file)
+    graph = Graph(nodes, namespace, dict(os.environ), controller, ("timing_node",), params_file)
+    graph.defaults[controller] = {"enabled": False}
+    return graph
 
 
 def local_environment() -> dict[str, str]:
@@ -120,7 +147,8 @@ def _settings(parameters: Mapping[str, object]) -> Iterator[str]:
     """Quote each value as text, so that the node checks it and ROS does not guess its type."""
     for name, value in parameters.items():
         if value not in (None, ""):
-            text = value if name == "use_sim_time" else json.dumps(str(value), ensure_ascii=False)
+            is_switch = name == "use_sim_time" and str(value).lower() in ("true", "false")
+            text = str(value).lower() if is_switch else json.dumps(str(value), ensure_ascii=False)
             yield from ("-p", f"{name}:={text}")
 
 

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 from rclpy.node import Node
-from rclpy.qos import QoSProfile
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 from tqdm import tqdm
@@ -15,7 +14,7 @@ from tqdm import tqdm
 from vdp_control.control.plant import Plant
 from vdp_control.control.settings import Scenario
 from vdp_control.errors import InputError
-from vdp_control.nodes.base import QUEUE, BaseNode, run_node
+from vdp_control.nodes.base import LATCHED, QUEUE, BaseNode, run_node
 from vdp_control.nodes.parameters import PlantParameters
 from vdp_control.nodes.progress import ENDLESS, Progress
 from vdp_control.nodes.spin import Spinner
@@ -49,7 +48,7 @@ class PlantNode(BaseNode[PlantParameters]):
         clock = [Field("clock.sec"), Field("clock.nanosec")]
         self._encode_clock = Encoder("rosgraph_msgs/msg/Clock", clock).encode
         self._publish_state = self.advertise(JointState, "state")
-        self._publish_clock = spinner.advertise(Clock, "/clock", QoSProfile(depth=1))
+        self._publish_clock = spinner.advertise(Clock, "clock", LATCHED)  # suits any subscriber
         self.subscribe(JointState, "command", self._on_command, depth=1)
         self._progress = Progress(self, is_plant=True)
         endless = math.isinf(parameters.duration)
