@@ -38,7 +38,7 @@ def test_bundled_files_are_found():
 def test_an_input_is_not_an_output_by_any_name(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "plant.txt").write_text("a problem")
-    os.symlink("plant.txt", "soft")
+    (tmp_path / "soft").symlink_to("plant.txt")
     os.link("plant.txt", "hard")
     with pytest.raises(InputError, match="would replace the input"):
         check_distinct(name, [None, "", "van_der_pol", tmp_path / "plant.txt"])
