@@ -179,12 +179,12 @@ def deploy(given, tmp_path):
     return deploy
 
 
-def test_a_deployment_is_enabled_only_by_what_is_meant_for_it(deploy):
+def test_a_deployment_is_enabled_only_by_its_argument(deploy):
     ours, everyones = (f"{to}: {{ros__parameters: {{enabled: true}}}}" for to in ("nn_node", "/**"))
     assert not deploy().enabled
-    assert deploy(file=ours).enabled
-    assert deploy(inherited_file=ours).enabled
-    assert not deploy(file=ours, enabled="false").enabled
+    assert not deploy(file=ours).enabled
+    assert not deploy(inherited_file=ours).enabled
+    assert deploy(enabled="true").enabled
     assert not deploy(inherited_file=everyones, inherited=[("enabled", True)]).enabled
 
 

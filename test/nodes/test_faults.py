@@ -199,6 +199,23 @@ def test_without_a_compiler_a_slow_controller_says_so(robot, tmp_path, monkeypat
     assert {command.effort[0] for command in robot.until(lambda: commands, send)} == {SAFE}
 
 
+def test_a_home_that_cannot_be_written_does_not_stop_a_node(robot, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    for name in ("ROS_HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setitem(os.environ, name, str(tmp_path / "file" / "folder"))
+    monkeypatch.delitem(os.environ, "ROS_LOG_DIR", raising=False)
+    base = Base(robot)
+    base.drives()
+    assert "Traceback" not in base.node.errors()
+
+
+def test_a_quality_of_service_that_would_be_ignored_stops_the_start(robot, tmp_path):
+    text = "/**: {ros__parameters: {qos_overrides: {TOPIC: {publisher: {depth: 1}}}}}"
+    (tmp_path / "qos.yaml").write_text(text.replace("TOPIC", f"{robot.namespace}/command"))
+    node = robot.start("mpc", "--params-file", tmp_path / "qos.yaml")
+    assert (node.wait(90), "qos_overrides" in node.errors()) == (2, True)
+
+
 def test_a_model_that_missed_its_tolerance_is_deployed_only_by_name(robot, tmp_path):
     good, path = random_model(PROBLEM), tmp_path / "missed.onnx"
     build_model(PROBLEM, read_network(good), good.region, {"misses": ["cost 59"]}).save(path)

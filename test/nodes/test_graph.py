@@ -52,8 +52,7 @@ def test_the_plant_awaits_every_other_node():
 def test_deployment_starts_disabled_and_demands_safe_values():
     made = graph.deployed({"model": "m.onnx", "deadline": 0.1})
     nodes = made.nodes
-    assert nodes["nn_node"] == {"model": "m.onnx", "require_safe": True}
-    assert made.defaults == {"nn_node": {"enabled": False}}
+    assert nodes["nn_node"] == {"model": "m.onnx", "enabled": False, "require_safe": True}
     assert list(nodes) == ["nn_node", "timing_node"]
     assert nodes["timing_node"]["deadline"] == 0.1
 

@@ -3,6 +3,7 @@
 import gc
 import json
 import math
+import os
 import re
 import signal
 import sys
@@ -20,7 +21,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from vdp_control.errors import InputError, VdpError
 from vdp_control.files import check_distinct, check_writable, write_atomically
-from vdp_control.nodes.declaration import Parameters, declare
+from vdp_control.nodes.declaration import Parameters, declare, refuse_qos_overrides
 from vdp_control.nodes.parameter_files import take_files
 from vdp_control.nodes.parameters import SCHEMAS
 from vdp_control.nodes.spin import Spinner
@@ -153,6 +154,7 @@ def run_node(
             _check_summary(parameters.summary, [*inputs, *(s.name for s in files.sources)])
         node = kind(ros, spinner, parameters)
         with closing(node):
+            refuse_qos_overrides(ros, files)
             gc.freeze()  # or a full collection would now and then pause the loop for a long time
             spinner.spin(node.settle)
         if node.parameters.summary:
@@ -182,6 +184,11 @@ def _check_summary(path: str, inputs: Sequence[str]) -> None:
 def _join_graph(name: str, arguments: list[str]) -> Node:
     if arguments and arguments[0] != "--ros-args":
         raise InputError(f"expected --ros-args, as in `--ros-args -p NAME:=VALUE`: {arguments[0]}")
+    try:
+        logs = os.environ.get("ROS_LOG_DIR") or Path(os.environ.get("ROS_HOME") or "~/.ros", "log")
+        check_writable(Path(logs, name).expanduser().with_suffix(".log"))
+    except InputError:  # as on a read-only home, where ROS would refuse to start
+        arguments = [*arguments, "--ros-args", "--disable-external-lib-logs"]
     try:
         # rclpy's own handlers would close the context before the safe command is sent.
         rclpy.init(args=[name, *arguments], signal_handler_options=SignalHandlerOptions.NO)

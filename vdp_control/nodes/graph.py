@@ -119,7 +119,7 @@ def deployed(
     namespace: str = "",
     params_file: str = "",
 ) -> Graph:
-    """The controller, disabled unless it is told otherwise, and the timing node."""
+    """The controller, disabled unless `parameters` says otherwise, and the timing node."""
     given = {name: value for name, value in parameters.items() if value not in (None, "")}
     controller = _controller(controller or "nn")
     if "model" not in given and (controller == "nn_node" or "problem" not in given):
@@ -128,11 +128,10 @@ def deployed(
         raise InputError("require_safe: a deployed controller always needs its `safe` values")
     timing = {name: given.pop(name, None) for name in ("deadline", "summary")}
     timing["use_sim_time"] = given.get("use_sim_time")
-    nodes = {controller: given | {"require_safe": True}, "timing_node": timing}
+    # `enabled` is always an argument, so that no file, such as a dump, can start a robot moving.
+    nodes = {controller: {"enabled": False} | given | {"require_safe": True}, "timing_node": timing}
     namespace = namespace and f"/{namespace.strip('/')}"
-    graph = Graph(nodes, namespace, dict(os.environ), controller, ("timing_node",), params_file)
-    graph.defaults[controller] = {"enabled": False}
-    return graph
+    return Graph(nodes, namespace, dict(os.environ), controller, ("timing_node",), params_file)
 
 
 def local_environment() -> dict[str, str]:

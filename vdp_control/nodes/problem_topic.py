@@ -6,7 +6,7 @@ from typing import Any
 from std_msgs.msg import String
 
 from vdp_control.nodes.base import LATCHED, BaseNode
-from vdp_control.problem.loading import parse_problem
+from vdp_control.problem.loading import parse_stored_problem
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.cdr import STRING, Decoder, Field, serialise
 
@@ -24,6 +24,6 @@ def subscribe_problem(node: BaseNode[Any], callback: Callable[[Problem, bytes], 
     decode = Decoder(STRING, [Field("data")]).decode
 
     def parse(raw: bytes) -> None:
-        callback(parse_problem(decode(raw)[0], TOPIC), raw)
+        callback(parse_stored_problem(decode(raw)[0], TOPIC), raw)
 
     return node.subscribe(String, TOPIC, parse, qos=LATCHED)
