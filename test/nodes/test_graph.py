@@ -104,7 +104,7 @@ def test_a_simulation_stays_out_of_the_pushed_namespace_itself():
 def test_every_argument_but_those_of_launch_reaches_a_node():
     arguments = {"model": "m", "gaurd": "safe", "use_sim_time": "true", "sigterm_timeout": "9"}
     nodes = graph_from(graph.deployed, DEPLOYMENT, arguments).nodes
-    assert nodes["nn_node"].keys() == {"model", "gaurd", "use_sim_time", "require_safe"}
+    assert nodes["nn_node"].keys() == {"model", "gaurd", "use_sim_time", "require_safe", "enabled"}
     assert nodes["timing_node"]["use_sim_time"] == "true"
 
 
