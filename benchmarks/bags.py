@@ -14,13 +14,13 @@ import numpy as np
 from mcap.writer import CompressionType, Writer
 
 from benchmarks.timing import print_table
+from vdp_control.messages.cdr import JOINT_STATE
+from vdp_control.messages.ports import PortWriter
+from vdp_control.messages.sample_message import SampleEncoder
+from vdp_control.messages.wiring import load_wiring
 from vdp_control.problem.loading import load_problem
 from vdp_control.recording.bag import Bag
-from vdp_control.recording.cdr import JOINT_STATE
-from vdp_control.recording.ports import PortWriter
-from vdp_control.recording.sample_message import SampleEncoder
 from vdp_control.recording.samples import read_samples
-from vdp_control.recording.wiring import load_wiring
 from vdp_control.recording.writer import BagWriter
 
 STEPS = 1_000_000

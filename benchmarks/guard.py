@@ -7,8 +7,8 @@ import numpy as np
 from benchmarks.networks import ruined
 from benchmarks.timing import print_table
 from vdp_control import MPC, Guard, Policy, load_policy
-from vdp_control.control.episodes import draw_episodes, run_episodes
 from vdp_control.control.guard import fell_back
+from vdp_control.simulation.episodes import draw_episodes, run_episodes
 
 EPISODES, TIMED_EPISODES, STEPS = 10_000, 200, 80
 

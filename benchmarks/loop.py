@@ -7,10 +7,10 @@ import numpy as np
 import vdp_control as vc
 from benchmarks.timing import percentiles, print_table
 from vdp_control.control.loop import Loop
-from vdp_control.control.plant import Plant
 from vdp_control.control.settings import LoopSettings
 from vdp_control.problem.loading import bundled_problems
-from vdp_control.problem.references import References
+from vdp_control.simulation.plant import Plant
+from vdp_control.simulation.references import References
 
 STEPS = 5000
 

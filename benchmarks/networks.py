@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 
 from vdp_control import load_problem
-from vdp_control.model.file import Model, build_model, read_network
-from vdp_control.model.network import Network
-from vdp_control.scoring.points import nominal_box as box
+from vdp_control.network.file import Model, build_model, read_network
+from vdp_control.network.network import Network
+from vdp_control.simulation.points import nominal_box as box
 
 OSCILLATOR_AT_REST = {"x1": "x1", "x2": "0", "u": "x1"}
 

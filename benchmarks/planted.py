@@ -4,8 +4,8 @@ import numpy as np
 
 from benchmarks.networks import box
 from vdp_control.control.policy import Policy
-from vdp_control.model.file import build_model
-from vdp_control.model.network import Network
+from vdp_control.network.file import build_model
+from vdp_control.network.network import Network
 from vdp_control.problem.loading import parse_problem
 
 TANK = parse_problem(

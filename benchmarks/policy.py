@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.networks import OSCILLATOR_AT_REST, points, random_model
 from benchmarks.timing import percentiles, print_table
 from vdp_control import Policy
-from vdp_control.model.runtime import open_session
+from vdp_control.network.runtime import open_session
 
 WIDTHS = [
     (10,),

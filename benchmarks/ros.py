@@ -20,11 +20,11 @@ from sensor_msgs.msg import JointState
 
 import vdp_control as vc
 from benchmarks.timing import percentiles, print_table
+from vdp_control.messages.cdr import JOINT_STATE, NANO, STAMP, Decoder
+from vdp_control.messages.ports import PortWriter
+from vdp_control.messages.wiring import load_wiring
 from vdp_control.nodes.graph import local_environment
 from vdp_control.nodes.spin import Spinner
-from vdp_control.recording.cdr import JOINT_STATE, NANO, STAMP, Decoder
-from vdp_control.recording.ports import PortWriter
-from vdp_control.recording.wiring import load_wiring
 
 PERIOD, ROUNDS, WARM_UP, TURN = 0.005, 2000, 100, 50
 STOCK = """

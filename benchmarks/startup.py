@@ -12,12 +12,12 @@ import numpy as np
 import vdp_control as vc
 from benchmarks.mpc import OTHERS
 from benchmarks.timing import print_table
-from vdp_control.scoring.points import nominal_box
+from vdp_control.simulation.points import nominal_box
 
 PROBLEMS = ["van_der_pol", *OTHERS]
 FIRST_CALL = """
 import vdp_control as vc
-from vdp_control.scoring.points import nominal_box
+from vdp_control.simulation.points import nominal_box
 p = vc.load_problem({!r}, **{})
 vc.MPC(p)(p.x_start, p.r_range[:, 0], p.u_start)
 """

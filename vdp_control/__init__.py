@@ -14,7 +14,7 @@ _HOMES = {
     "Policy": "control.policy",
     "load_policy": "control.policy",
     "Guard": "control.guard",
-    "simulate": "control.simulator",
+    "simulate": "simulation.simulator",
     "evaluate": "scoring.scores",
     "distill": "learning.distillation",
     "InputError": "errors",

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import vdp_control as vc
-from vdp_control.report.style import BLUE, RED, legend, panels
+from vdp_control.figures import BLUE, RED, legend, panels
 
 policy = vc.load_policy("van_der_pol")
 problem = policy.problem

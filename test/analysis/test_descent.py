@@ -7,7 +7,7 @@ from vdp_control.analysis import claims, descent
 from vdp_control.analysis.architecture import plain_network, slides_model, unit_rows
 from vdp_control.analysis.descent import descend, forecast, schedule
 from vdp_control.analysis.regression import NetworkRegression
-from vdp_control.analysis.spectrum import Kernel
+from vdp_control.analysis.spectrum import TangentKernel
 from vdp_control.learning.perceptron import Perceptron
 
 
@@ -33,11 +33,11 @@ def output_layer_only(rng):
     net = Perceptron((3, 8, 1), "tanh")
     frozen = net.initial(rng)
     net.layers(frozen)[-1][:] = np.nan
-    return Kernel(NetworkRegression(net, *samples(30, rng), frozen=frozen), np.zeros(9))
+    return TangentKernel(NetworkRegression(net, *samples(30, rng), frozen=frozen), np.zeros(9))
 
 
 def test_the_circle_breaks_the_papers_theorem_but_not_the_drift_bound():
-    run = descend(Kernel(Circle(), np.array([np.pi / 3])), 0.1, schedule(2000))
+    run = descend(TangentKernel(Circle(), np.array([np.pi / 3])), 0.1, schedule(2000))
     curves = claims.error_claims(run)
 
     assert [s.eigenvalues.tolist() for s in run.spectra] == [[pytest.approx(1)]] * len(run.spectra)
@@ -62,7 +62,7 @@ def test_the_circle_breaks_the_papers_theorem_but_not_the_drift_bound():
 def test_the_drift_bound_holds_at_any_step_size(seed, n, sizes, activation, boldness, spacing):
     rng = np.random.default_rng(seed)
     learner = plain_network(Perceptron(sizes, activation), rng)
-    kernel = Kernel(learner.training(*samples(n, rng, sizes[-1])), learner.theta)
+    kernel = TangentKernel(learner.training(*samples(n, rng, sizes[-1])), learner.theta)
     h = boldness / kernel.spectrum.eigenvalues.max(initial=1)
     run = descend(kernel, h, np.arange(0, 57, spacing))
     assert (run.errors <= run.drift_bound * (1 + 1e-6)).all()
@@ -73,7 +73,7 @@ def test_the_drift_bound_is_its_recurrence_however_it_is_buffered(monkeypatch):
     rng, h = np.random.default_rng(1), 0.01
     learner = plain_network(Perceptron((3, 4, 1), "relu"), rng)
     fit, theta = learner.training(*samples(60, rng)), learner.theta
-    run = descend(Kernel(fit, theta), h, np.array([0, 30]))
+    run = descend(TangentKernel(fit, theta), h, np.array([0, 30]))
 
     U, singular, _ = np.linalg.svd(np.vstack(list(fit.jacobian(theta))))
     U, eigenvalues = U[:, : run.spectra[0].rank], singular[: run.spectra[0].rank] ** 2
@@ -109,7 +109,7 @@ def test_just_past_the_safe_step_a_run_diverges_and_is_ended():
 def test_a_wide_network_converges_linearly_to_zero():
     rng = np.random.default_rng(0)
     learner = slides_model(Perceptron((3, 10_000, 1), "relu"), rng)
-    kernel = Kernel(learner.training(*samples(6, rng)), learner.theta)
+    kernel = TangentKernel(learner.training(*samples(6, rng)), learner.theta)
     run = descend(kernel, 0.2, np.array([0, 400, 800]))
     assert (kernel.spectrum.rank, kernel.spectrum.floor) == (6, 0)
     assert run.errors[-1] < 1e-3 * run.errors[0]
@@ -123,7 +123,7 @@ def test_phi_covers_the_displacement_but_not_the_norm(outputs):
     rng = np.random.default_rng(0)
     learner = slides_model(Perceptron((3, 10, outputs), "relu"), rng)
     fit = learner.training(*samples(50, rng, outputs))
-    run = descend(Kernel(fit, learner.theta), 0.005, schedule(400))
+    run = descend(TangentKernel(fit, learner.theta), 0.005, schedule(400))
     curves = claims.weight_claims(run, learner, fit, zero_loss=0.36)
     assert curves["phi_as_published"].broken[0]
     assert not curves["phi_on_displacement"].broken.any()

@@ -10,8 +10,8 @@ from vdp_control.analysis.diagnosis import diagnose
 from vdp_control.learning.fitting import fit
 from vdp_control.learning.form import Form
 from vdp_control.learning.perceptron import Perceptron
-from vdp_control.model.file import build_model
-from vdp_control.scoring.points import nominal_box
+from vdp_control.network.file import build_model
+from vdp_control.simulation.points import nominal_box
 
 PROBLEM = load_problem("van_der_pol")
 

@@ -5,7 +5,7 @@ import pytest
 
 from vdp_control.analysis import regression
 from vdp_control.analysis.architecture import plain_network
-from vdp_control.analysis.spectrum import Kernel, check_size
+from vdp_control.analysis.spectrum import TangentKernel, check_size
 from vdp_control.errors import InputError
 from vdp_control.learning.perceptron import Perceptron
 
@@ -14,7 +14,7 @@ def kernel_of(n, sizes=(4, 10, 1)):
     rng = np.random.default_rng(0)
     learner = plain_network(Perceptron(sizes, "relu"), rng)
     s, y = rng.uniform(-2, 2, (n, sizes[0])), rng.uniform(-1, 1, (n, sizes[-1]))
-    return Kernel(learner.training(s, y), learner.theta)
+    return TangentKernel(learner.training(s, y), learner.theta)
 
 
 @pytest.mark.parametrize(("n", "sizes"), [(500, (4, 10, 1)), (200, (3, 6, 6, 2)), (20, (4, 99, 1))])

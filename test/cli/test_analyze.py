@@ -3,7 +3,7 @@ import json
 import pytest
 
 from vdp_control.analysis import diagnosis
-from vdp_control.model.file import build_model, read_model, read_network
+from vdp_control.network.file import build_model, read_model, read_network
 from vdp_control.report import page
 
 

@@ -5,8 +5,8 @@ import onnx
 import pytest
 
 from benchmarks.planted import LEVEL, tank_policy
-from vdp_control.model.file import read_model
-from vdp_control.report.certificate import certificate_section
+from vdp_control.network.file import read_model
+from vdp_control.report.certificate_page import certificate_section
 from vdp_control.scoring import certification
 
 QUICK = ["--target", 0.05]

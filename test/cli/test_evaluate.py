@@ -4,8 +4,8 @@ import re
 import numpy as np
 import pytest
 
-from vdp_control.model.file import build_model
-from vdp_control.model.network import Network
+from vdp_control.network.file import build_model
+from vdp_control.network.network import Network
 from vdp_control.problem.loading import parse_problem
 
 SECTIONS = ["Scores", "Tracking", "Commands", "Phase portrait", "Network against MPC"]

@@ -9,7 +9,7 @@ from onnx.helper import make_node as node
 
 from benchmarks.networks import OSCILLATOR_AT_REST, random_model, with_nodes
 from vdp_control import load_problem
-from vdp_control.model.file import read_model
+from vdp_control.network.file import read_model
 from vdp_control.problem.loading import parse_problem
 
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wdouble-promotion", "-Werror", "-O2"]

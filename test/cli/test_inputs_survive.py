@@ -3,7 +3,7 @@
 import pytest
 
 from vdp_control import MPC, load_problem, simulate
-from vdp_control.files import bundled
+from vdp_control.reading.files import bundled
 from vdp_control.recording.recorder import Recorder
 
 MODEL = bundled("models", "van_der_pol.onnx")

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from vdp_control.files import bundled
+from vdp_control.reading.files import bundled
 
 BAG = Path(__file__).parents[1] / "recording" / "first_release_bag"
 

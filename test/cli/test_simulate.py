@@ -6,8 +6,8 @@ import pytest
 import vdp_control as vc
 from benchmarks.networks import random_model
 from vdp_control.cli.simulate import command
-from vdp_control.control.settings import Scenario
 from vdp_control.recording.samples import read_samples
+from vdp_control.simulation.scenario import Scenario
 
 
 @pytest.fixture

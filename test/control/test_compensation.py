@@ -5,8 +5,8 @@ import pytest
 
 import vdp_control as vc
 from vdp_control.control.loop import Loop
-from vdp_control.control.plant import Plant
-from vdp_control.control.settings import Scenario
+from vdp_control.simulation.plant import Plant
+from vdp_control.simulation.scenario import Scenario
 
 OSCILLATOR = vc.load_problem("van_der_pol")
 LATE = {"delay": 0.5, "compensate_delay": 0.5, "estimate_disturbance": True}

@@ -7,9 +7,9 @@ from onnx.helper import make_node as node
 from benchmarks.guard import STEPS, admissible_episodes
 from benchmarks.networks import box, points, random_model, random_network, ruined, with_nodes
 from vdp_control import MPC, Guard, InputError, Outcome, Policy, load_policy, load_problem
-from vdp_control.control.episodes import run_episodes
 from vdp_control.control.guard import TOLERANCE, fell_back
-from vdp_control.model.file import build_model
+from vdp_control.network.file import build_model
+from vdp_control.simulation.episodes import run_episodes
 
 LIMITED = load_problem("van_der_pol_speed_limit")
 

@@ -11,8 +11,8 @@ from scipy.optimize import linprog
 
 import vdp_control as vc
 from benchmarks import peers
-from vdp_control.control.episodes import draw_episodes, run_episodes
-from vdp_control.scoring.points import nominal_box
+from vdp_control.simulation.episodes import draw_episodes, run_episodes
+from vdp_control.simulation.points import nominal_box
 
 ANSWERS = sorted((Path(__file__).parent / "answers").glob("*.csv"))
 
@@ -240,7 +240,7 @@ def test_without_a_compiler_the_answers_are_the_same(limited, tmp_path):
     z = [[0.1, 0.2, 0.5, 0], [0.5, 0.9, -0.5, 1]]
     script = f"""
 import vdp_control as vc
-from vdp_control.scoring.points import nominal_box
+from vdp_control.simulation.points import nominal_box
 mpc = vc.MPC(vc.load_problem("van_der_pol_speed_limit"))
 print(*mpc([0.1, 0.2], [0.5], [0]), *mpc.solve_batch({z})[0].ravel())
 """

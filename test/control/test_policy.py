@@ -6,7 +6,7 @@ from onnx.helper import make_node as node
 
 from benchmarks.networks import OSCILLATOR_AT_REST, points, random_model, with_nodes
 from vdp_control import Guard, InputError, Outcome, Policy, load_policy, load_problem
-from vdp_control.model.runtime import open_session
+from vdp_control.network.runtime import open_session
 
 RATED = load_problem("van_der_pol", inputs={"u": {"limits": [-0.7, 0.9], "rate": 0.3, "safe": 0.1}})
 

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import vdp_control as vc
-from vdp_control.control.episodes import draw_episodes, run_episodes
 from vdp_control.control.guard import fell_back
 from vdp_control.errors import InputError
 from vdp_control.learning import curriculum, distillation, judge, labelling, sampling
 from vdp_control.scoring.scores import Yardstick
+from vdp_control.simulation.episodes import draw_episodes, run_episodes
 
 CART = """
 step: 0.2

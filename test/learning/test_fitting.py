@@ -6,7 +6,7 @@ from vdp_control.learning.form import Form
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.perceptron import Perceptron
 from vdp_control.scoring.bounds import held_out_bound
-from vdp_control.scoring.points import nominal_box
+from vdp_control.simulation.points import nominal_box
 
 
 def test_the_least_held_out_error_is_kept_and_bounded_by_episode(lag):

@@ -4,9 +4,9 @@ import pytest
 from vdp_control.learning.form import Form
 from vdp_control.learning.loss import Pass
 from vdp_control.learning.perceptron import Perceptron
-from vdp_control.model.file import build_model
-from vdp_control.model.runtime import open_session
-from vdp_control.scoring.points import nominal_box
+from vdp_control.network.file import build_model
+from vdp_control.network.runtime import open_session
+from vdp_control.simulation.points import nominal_box
 
 
 def setup(problem, rest):

@@ -10,8 +10,8 @@ from vdp_control.learning import imitation
 from vdp_control.recording.recorder import Recorder
 from vdp_control.recording.samples import Samples
 from vdp_control.scoring.clearance import check_cleared
-from vdp_control.scoring.points import nominal_box
 from vdp_control.scoring.scores import Yardstick
+from vdp_control.simulation.points import nominal_box
 
 
 def record(folder, problem, duration):

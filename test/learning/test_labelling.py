@@ -6,11 +6,11 @@ import socket
 import numpy as np
 import pytest
 
-from vdp_control.control.episodes import draw_episodes
 from vdp_control.control.mpc import MPC
 from vdp_control.errors import InputError
 from vdp_control.learning import labelling, sampling
-from vdp_control.scoring.points import nominal_box
+from vdp_control.simulation.episodes import draw_episodes
+from vdp_control.simulation.points import nominal_box
 
 
 def points(problem, n):

@@ -9,7 +9,7 @@ from vdp_control.native.dynamics import step_kernel
 from vdp_control.native.program import Program
 from vdp_control.native.symbolic import LONG, SYMBOLIC_FUNCTIONS, trace
 from vdp_control.native.values import KernelError
-from vdp_control.problem.expressions import FUNCTIONS
+from vdp_control.reading.formulas import FUNCTIONS
 
 
 @pytest.mark.parametrize("name", ["van_der_pol", "stirred_tank", "quadcopter"])

@@ -19,7 +19,7 @@ from std_srvs.srv import SetBool
 import vdp_control as vc
 from benchmarks.networks import random_model
 from vdp_control.nodes.actuators import REPEATS
-from vdp_control.nodes.controller import ControllerNode
+from vdp_control.nodes.controller_node import ControllerNode
 from vdp_control.nodes.parameters import MpcParameters
 from vdp_control.nodes.spin import Spinner
 

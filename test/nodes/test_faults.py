@@ -19,7 +19,7 @@ from std_srvs.srv import SetBool
 
 import vdp_control as vc
 from benchmarks.networks import random_model
-from vdp_control.model.file import build_model, read_network
+from vdp_control.network.file import build_model, read_network
 from vdp_control.nodes.base import LATCHED
 
 OK, WARN, ERROR = DiagnosticStatus.OK, DiagnosticStatus.WARN, DiagnosticStatus.ERROR

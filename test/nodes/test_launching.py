@@ -22,7 +22,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool
 
-from vdp_control.files import bundled
+from vdp_control.reading.files import bundled
 from vdp_control.recording.samples import read_samples
 
 if "vdp_control" not in get_resources("packages"):

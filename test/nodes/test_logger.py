@@ -10,8 +10,8 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
 import vdp_control as vc
+from vdp_control.messages.sample_message import SampleEncoder
 from vdp_control.nodes.base import LATCHED
-from vdp_control.recording.sample_message import SampleEncoder
 from vdp_control.recording.samples import read_samples
 
 PROBLEM = vc.load_problem("van_der_pol")

@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from vdp_control.files import bundled
 from vdp_control.nodes.parameter_files import Source
 from vdp_control.nodes.parameters import SCHEMAS, table
+from vdp_control.reading.files import bundled
 
 
 def test_the_manual_has_the_table_of_the_declarations():

@@ -9,8 +9,8 @@ from sensor_msgs.msg import JointState
 from std_msgs.msg import String
 
 import vdp_control as vc
+from vdp_control.messages.sample_message import SampleEncoder
 from vdp_control.nodes.base import LATCHED
-from vdp_control.recording.sample_message import SampleEncoder
 
 
 def test_measures_with_stamps_an_hour_off_and_names_the_machine(robot):

@@ -9,8 +9,8 @@ from mcap.writer import Writer as McapWriter
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
 from vdp_control.errors import InputError
+from vdp_control.messages.cdr import STRING, serialise, typestore
 from vdp_control.recording.bag import SUFFIXES, Bag
-from vdp_control.recording.cdr import STRING, serialise, typestore
 
 PUBLIC = {"talker_mcap": 20, "split_mcap": 6074, "nometa_split_db3": 3177, "empty_db3": 0}
 PUBLIC |= {"services_mcap": 10, "zstd_db3": 6, "turtlebot_a_db3": 6788}

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 from vdp_control.errors import InputError
-from vdp_control.files import bundled
+from vdp_control.messages.cdr import JOINT_STATE, serialise
+from vdp_control.messages.ports import PortWriter
+from vdp_control.messages.wiring import load_wiring
 from vdp_control.problem.loading import parse_problem
-from vdp_control.recording.cdr import JOINT_STATE, serialise
-from vdp_control.recording.ports import PortWriter
+from vdp_control.reading.files import bundled
 from vdp_control.recording.samples import read_samples
-from vdp_control.recording.wiring import load_wiring
 
 STEPS = 200
 UNSTAMPED = """

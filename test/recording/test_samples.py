@@ -8,9 +8,9 @@ from rosbags.rosbag2 import Writer
 
 from vdp_control.control.controller import Outcome, Status
 from vdp_control.errors import InputError
+from vdp_control.messages.cdr import JOINT_STATE, STRING, serialise, typestore
+from vdp_control.messages.sample_message import SampleEncoder, source_of
 from vdp_control.problem.loading import load_problem
-from vdp_control.recording.cdr import JOINT_STATE, STRING, serialise, typestore
-from vdp_control.recording.sample_message import SampleEncoder, source_of
 from vdp_control.recording.samples import read_samples
 
 ROWS = np.random.default_rng(0).uniform(-1, 1, (20, 5))
@@ -113,7 +113,7 @@ def test_the_stored_bag_of_the_first_release_still_opens():
 
 
 def test_what_a_controller_imports_is_light():
-    script = "import sys, vdp_control.recording.ports, vdp_control.recording.sample_message\n"
+    script = "import sys, vdp_control.messages.ports, vdp_control.messages.sample_message\n"
     script += "print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"torch", "matplotlib", "scipy", "mcap", "rosbags", "sqlite3"} & set(modules)

@@ -7,14 +7,14 @@ from mcap.reader import make_reader
 from rosbags.highlevel import AnyReader
 
 from vdp_control.errors import InputError
+from vdp_control.messages.cdr import STRING, serialise
 from vdp_control.recording.bag import Bag
-from vdp_control.recording.cdr import STRING, serialise
 from vdp_control.recording.writer import BagWriter
 
 RECORDER = """
 import os, resource, sys, time
 from vdp_control.errors import RunError
-from vdp_control.recording.cdr import STRING
+from vdp_control.messages.cdr import STRING
 from vdp_control.recording.writer import BagWriter
 """
 

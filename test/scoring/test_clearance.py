@@ -5,8 +5,8 @@ import pytest
 
 from benchmarks.planted import tank_policy
 from vdp_control.errors import InputError
-from vdp_control.files import bundled
-from vdp_control.model.file import Model, build_model, read_model, read_network
+from vdp_control.network.file import Model, build_model, read_model, read_network
+from vdp_control.reading.files import bundled
 from vdp_control.scoring.clearance import OVERRIDES, check_cleared
 
 MISSED = {"met": False, "bad": 3, "episodes": 100, "bound": 0.125, "target": 0.001}
@@ -27,7 +27,7 @@ def refusal(model, *allow, guarded=False):
 
 
 def test_of_the_released_models_only_the_bare_quadcopter_is_refused():
-    old = Path(__file__).parents[1] / "model" / "format_1.onnx"
+    old = Path(__file__).parents[1] / "network" / "format_1.onnx"
     for path in [old, *bundled("models").glob("*.onnx")]:
         model = read_model(path)
         assert not refusal(model, guarded=True)

@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.networks import random_model
 from vdp_control.control.guard import Guard
-from vdp_control.scoring import deadline
+from vdp_control.scoring import latency
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_every_cold_call_is_a_fallback_after_a_reset(monkeypatch):
         events.append((str(before), guard.status.source))
 
     monkeypatch.setattr(Guard, "__call__", watched)
-    deadline.check_deadline(random_model(), steps=30)
+    latency.check_deadline(random_model(), steps=30)
     assert events[30:] == [("not called yet", "mpc")] * 30
 
 

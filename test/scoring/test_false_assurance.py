@@ -9,18 +9,18 @@ import pytest
 from benchmarks.networks import box
 from vdp_control import MPC, InputError, load_policy, load_problem
 from vdp_control.control.policy import Policy
-from vdp_control.control.simulator import simulate
 from vdp_control.learning.imitation import train
-from vdp_control.model.file import build_model, read_model
-from vdp_control.model.network import Network
+from vdp_control.network.file import build_model, read_model
+from vdp_control.network.network import Network
 from vdp_control.problem.loading import parse_stored_problem
+from vdp_control.proof import slices
 from vdp_control.recording.recorder import Recorder
 from vdp_control.recording.samples import Samples, read_samples
 from vdp_control.scoring import formal
 from vdp_control.scoring.certificate import read_certificate
 from vdp_control.scoring.certification import certify
 from vdp_control.scoring.clearance import check_cleared
-from vdp_control.scoring.proof import slices
+from vdp_control.simulation.simulator import simulate
 
 CASES = Path(__file__).parents[1] / "hard_cases"
 QUICK = {"target": 0.05}

@@ -9,13 +9,13 @@ from benchmarks.networks import box, random_model
 from benchmarks.planted import LEVEL, MISS, PREVIOUS, REFERENCE, TANK, tank_policy
 from vdp_control import load_policy
 from vdp_control.control.policy import Policy
-from vdp_control.control.simulator import simulate
-from vdp_control.model.file import Model, build_model, read_network
+from vdp_control.network.file import Model, build_model, read_network
+from vdp_control.proof import slices
+from vdp_control.proof.claim import Claim
+from vdp_control.proof.transition import LoopEnclosure
 from vdp_control.scoring import formal
-from vdp_control.scoring.proof import slices
-from vdp_control.scoring.proof.claim import Claim
-from vdp_control.scoring.proof.loop import LoopEnclosure
-from vdp_control.scoring.proof.survey import Survey
+from vdp_control.scoring.survey import Survey
+from vdp_control.simulation.simulator import simulate
 
 
 def claim_of(problem, band=0.02, **sides):
@@ -37,7 +37,7 @@ def blind_proof(policy, **options):
     """Run the proof with no help from simulation, which could hide its being unsound."""
     claim = claim_of(policy.problem, **options)
     seen = Survey(None, np.array([[-3.0, 3.0]]), 10)
-    prover = slices.Prover(policy, LoopEnclosure(policy.model), claim, seen)
+    prover = slices.Prover(policy, LoopEnclosure(policy.model), claim, seen.hull, seen.settling)
     prover.policy = tank_policy()  # what is simulated has no fault
     prover.program.view(prover.search.loop.command_error)[:] = 1e-6  # nor may a large one hide it
     return prover.run(time.monotonic() + 600)

@@ -6,8 +6,8 @@ import pytest
 from vdp_control.control.mpc import MPC
 from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError
-from vdp_control.model.file import build_model
-from vdp_control.model.network import Network
+from vdp_control.network.file import build_model
+from vdp_control.network.network import Network
 from vdp_control.problem.loading import parse_problem
 from vdp_control.scoring.commands import CommandErrors
 from vdp_control.scoring.scores import Yardstick

@@ -3,10 +3,10 @@ from scipy.stats import binom
 
 from benchmarks.planted import LEVEL, TANK, tank_policy
 from vdp_control import MPC
-from vdp_control.control.simulator import simulate
 from vdp_control.scoring.bounds import clopper_pearson
 from vdp_control.scoring.certification import certify
 from vdp_control.scoring.statistical import episodes_needed
+from vdp_control.simulation.simulator import simulate
 
 
 def sample(policy, **settings):

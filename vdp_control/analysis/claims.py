@@ -18,7 +18,7 @@ LEAST_FALL = 0.1  # an error curve that falls by less than this share says nothi
 
 
 @dataclass(frozen=True)
-class Claim:
+class PublishedClaim:
     """A curve that should lie above what really happened, at some steps of a run.
 
     A "bound" is proved under assumptions that the run meets, and an "estimate" is not.
@@ -67,7 +67,7 @@ def levels(spectrum: Spectrum) -> tuple[float, float, float]:
     return spectrum.floor**2, spectrum.learnable**2, float(spectrum.eigenvalues[-1])
 
 
-def error_claims(run: Descent) -> dict[str, Claim]:
+def error_claims(run: Descent) -> dict[str, PublishedClaim]:
     """Return the curves for the training error ‖v‖, at every step."""
     first, h, k = run.spectra[0], run.h, run.steps
     a, b, rate = levels(first)
@@ -80,13 +80,15 @@ def error_claims(run: Descent) -> dict[str, Claim]:
         if first.rank == first.n:
             curves["linear_convergence"] = run.errors[0] * np.exp(-rate * h * k)
     useless = (1 - LEAST_FALL) * run.errors[0]
-    claims = {name: Claim("estimate", k, y, run.errors, useless) for name, y in curves.items()}
-    return claims | {"drift": Claim("bound", k, run.drift_bound, run.errors, useless)}
+    claims = {
+        name: PublishedClaim("estimate", k, y, run.errors, useless) for name, y in curves.items()
+    }
+    return claims | {"drift": PublishedClaim("bound", k, run.drift_bound, run.errors, useless)}
 
 
 def weight_claims(
     run: Descent, learner: Learner, training: NetworkRegression, zero_loss: float
-) -> dict[str, Claim]:
+) -> dict[str, PublishedClaim]:
     """Return the curves for the first layer's unit that has the largest weights, or moved most.
 
     A unit's gradient is at most gain ‖v‖. In the slides' model the gain is √(n/m). In any other
@@ -99,18 +101,18 @@ def weight_claims(
     curve = gain * formulas.phi(*levels(first), run.h * k)
     useless = gain * zero_loss / 4  # where 4 Φ, the curve's use, passes the loss of commanding 0
     claims = {
-        "phi_as_published": Claim("estimate", k, curve, _largest_unit(w), useless),
-        "phi_on_displacement": Claim("estimate", k, curve, moved, useless),
+        "phi_as_published": PublishedClaim("estimate", k, curve, _largest_unit(w), useless),
+        "phi_on_displacement": PublishedClaim("estimate", k, curve, moved, useless),
     }
     if learner.is_slides_model:
         summed = gain * run.h * np.concatenate([[0], np.cumsum(run.errors)])[k]
-        claims["summed_errors"] = Claim("bound", k, summed, moved, useless)
+        claims["summed_errors"] = PublishedClaim("bound", k, summed, moved, useless)
     return claims
 
 
 def published_population_claims(
     run: Descent, training: NetworkRegression, fresh_loss: Array, zero_loss: float
-) -> dict[str, Claim]:
+) -> dict[str, PublishedClaim]:
     """Return the slides' curves for the true mean squared error: with real weights, and with Φ."""
     first, k = run.spectra[0], run.checkpoints
     w, fit = _first_layers(run, training), _mu(run, k) / first.n
@@ -118,7 +120,9 @@ def published_population_claims(
         "rademacher_as_published": 4 * np.sqrt(w.shape[1] / first.n) * _largest_unit(w) + fit,
         "rademacher_with_phi": formulas.population_loss(*levels(first), first.n, run.h * k),
     }
-    return {name: Claim("estimate", k, y, fresh_loss, zero_loss) for name, y in curves.items()}
+    return {
+        name: PublishedClaim("estimate", k, y, fresh_loss, zero_loss) for name, y in curves.items()
+    }
 
 
 def rademacher(training: NetworkRegression, theta: Array, n: int, radius: float) -> float:

@@ -7,14 +7,14 @@ import numpy as np
 from tqdm import trange
 
 from vdp_control.arrays import Array
-from vdp_control.control.episodes import draw_episodes, run_episodes
 from vdp_control.control.mpc import MPC
 from vdp_control.errors import InputError, RunError
 from vdp_control.learning.labelled import Labelled
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.samples import Samples
 from vdp_control.scoring import bounds
-from vdp_control.scoring.points import finished, nominal_box
+from vdp_control.simulation.episodes import draw_episodes, run_episodes
+from vdp_control.simulation.points import finished, nominal_box
 
 EPISODE = 40  # steps
 MOST_EPISODES = 25_000

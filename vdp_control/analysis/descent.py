@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from tqdm import tqdm
 
-from vdp_control.analysis.spectrum import Kernel, Spectrum, remainder
+from vdp_control.analysis.spectrum import Spectrum, TangentKernel, remainder
 from vdp_control.arrays import Array
 
 CHECKPOINTS = 50
@@ -48,7 +48,9 @@ def schedule(steps: int) -> Array:
     return np.unique(np.round(steps * np.linspace(0, 1, CHECKPOINTS) ** 3).astype(int))
 
 
-def descend(first: Kernel, h: float, checkpoints: Array, *, progress: bool = False) -> Descent:
+def descend(
+    first: TangentKernel, h: float, checkpoints: Array, *, progress: bool = False
+) -> Descent:
     """Run from the θ of the `first` kernel. `checkpoints` rise from 0, and anchor the bound."""
     kernel, regression, theta = first, first.regression, first.theta
     v, gradient = regression.residual_and_gradient(theta)
@@ -77,7 +79,7 @@ def descend(first: Kernel, h: float, checkpoints: Array, *, progress: bool = Fal
             if changes:
                 bounds += drift.follow(changes)
             if len(errors) - 1 > start:
-                kernel = Kernel(regression, theta)
+                kernel = TangentKernel(regression, theta)
                 marks.append((len(errors) - 1, theta, kernel.spectrum, first.project(v)))
             if diverged:
                 break
@@ -102,7 +104,7 @@ class DriftBound:
     eigenvectors at most q ← q + ‖d - U Uᵀd‖. It audits a run and predicts nothing.
     """
 
-    def __init__(self, anchor: Kernel, h: float) -> None:
+    def __init__(self, anchor: TangentKernel, h: float) -> None:
         self._anchor = anchor
         self._pull = h * anchor.spectrum.eigenvalues
         self._modes = anchor.spectrum.modes

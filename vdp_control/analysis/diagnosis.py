@@ -9,13 +9,13 @@ from tqdm import tqdm
 
 from vdp_control.analysis.data import Data, scattered
 from vdp_control.analysis.regression import NetworkRegression
-from vdp_control.analysis.spectrum import Kernel, Spectrum, within_limit
+from vdp_control.analysis.spectrum import Spectrum, TangentKernel, within_limit
 from vdp_control.arrays import Array
 from vdp_control.learning.fitting import fit
 from vdp_control.learning.form import Form
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.perceptron import Perceptron
-from vdp_control.model.file import Model, read_network
+from vdp_control.network.file import Model, read_network
 
 ROUNDS = 60
 TRAINING, DATA, SIZE = "more training", "more data", "a larger network"
@@ -114,7 +114,7 @@ def diagnose(model: Model, data: Data, *, seed: int = 0, progress: bool = False)
         trained=trained**0.5 if isinstance(trained, int | float) and trained >= 0 else None,
         fresh=fresh.mse(theta) ** 0.5,
         retrained=fresh.mse(best.theta) ** 0.5,
-        spectrum=Kernel(regression(data.train), theta).spectrum if small else None,
+        spectrum=TangentKernel(regression(data.train), theta).spectrum if small else None,
         held_out=data.held_out_bounds(regression(data.held_out).errors(theta)),
     )
 

@@ -74,7 +74,7 @@ class Spectrum:
         }
 
 
-class Kernel:
+class TangentKernel:
     """The tangent kernel at one θ, in memory that grows with n only by the residual.
 
     With JᵀJ = W Λ Wᵀ, the kernel's eigenvectors are U = J W Λ^(-1/2). They are never stored.

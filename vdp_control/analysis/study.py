@@ -8,15 +8,15 @@ import numpy as np
 
 from vdp_control.analysis import claims, formulas
 from vdp_control.analysis.architecture import Architecture, Learner
-from vdp_control.analysis.claims import Claim, Kind
+from vdp_control.analysis.claims import Kind, PublishedClaim
 from vdp_control.analysis.data import Data, scaled
 from vdp_control.analysis.descent import Descent, descend, schedule
 from vdp_control.analysis.regression import NetworkRegression
-from vdp_control.analysis.spectrum import Kernel
+from vdp_control.analysis.spectrum import TangentKernel
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError
 from vdp_control.scoring import bounds
-from vdp_control.scoring.points import nominal_box
+from vdp_control.simulation.points import nominal_box
 
 CAUTION = 0.25
 """The default step is this over the largest eigenvalue, which leaves that room to grow."""
@@ -33,14 +33,14 @@ class Study:
     data: Data
     learner: Learner
     run: Descent
-    errors: dict[str, Claim]
-    weights: dict[str, Claim]
-    population: dict[str, Claim]
+    errors: dict[str, PublishedClaim]
+    weights: dict[str, PublishedClaim]
+    population: dict[str, PublishedClaim]
     best: int
     held_out: dict[str, Any]
 
     @property
-    def claims(self) -> dict[str, Claim]:
+    def claims(self) -> dict[str, PublishedClaim]:
         return self.errors | self.weights | self.population
 
     def stopping(self) -> dict[str, float]:
@@ -108,7 +108,7 @@ def study(
         for part in (data.train, data.held_out, data.fresh)
     ]
     training = learner.training(*parts[0])
-    kernel = Kernel(training, learner.theta)
+    kernel = TangentKernel(training, learner.theta)
     if not kernel.spectrum.rank:
         raise InputError(
             "the first kernel is zero, since every unit is off or every output is clipped: "
@@ -123,11 +123,11 @@ def study(
     bound = np.array([report["kl"] for report in reports])
     loss, zero_loss = np.array([*map(fresh.mse, run.thetas)]), float(np.mean(parts[2][1] ** 2))
     kind: Kind = "bound" if data.simulated else "estimate"
-    population = {"held_out": Claim(kind, run.checkpoints, bound, loss, zero_loss)}
+    population = {"held_out": PublishedClaim(kind, run.checkpoints, bound, loss, zero_loss)}
 
     scoring, n = learner.scoring(*parts[0]), len(np.unique(data.train.episode))
     occam = np.array([_occam(scoring, fresh, theta, n) for theta in run.thetas]).T
-    population["occam"] = Claim(kind, run.checkpoints, occam[0], occam[1], zero_loss)
+    population["occam"] = PublishedClaim(kind, run.checkpoints, occam[0], occam[1], zero_loss)
     if len(learner.net.hidden) == 1 and learner.net.activation == "relu":
         if learner.is_slides_model:
             radius = 1.0
@@ -135,7 +135,7 @@ def study(
             longest = max(np.linalg.norm(s, axis=1).max() for s, _ in parts)
             radius, kind = math.hypot(longest, 1), "estimate"
         curve = np.array([claims.rademacher(scoring, theta, n, radius) for theta in run.thetas])
-        population["rademacher"] = Claim(kind, run.checkpoints, curve, loss, zero_loss)
+        population["rademacher"] = PublishedClaim(kind, run.checkpoints, curve, loss, zero_loss)
     population |= claims.published_population_claims(run, training, loss, zero_loss)
 
     best = int(bound.argmin())

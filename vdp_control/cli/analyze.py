@@ -10,7 +10,7 @@ from vdp_control.cli.options import json_option, seed_option
 from vdp_control.cli.output import show
 from vdp_control.cli.pages import as_text, report_option
 from vdp_control.errors import InputError, RunError
-from vdp_control.files import check_distinct
+from vdp_control.reading.files import check_distinct
 
 if TYPE_CHECKING:
     from vdp_control.analysis.data import Data
@@ -69,7 +69,7 @@ def command(
     from vdp_control.analysis.architecture import Architecture
     from vdp_control.analysis.diagnosis import diagnose, trial_samples
     from vdp_control.analysis.study import study
-    from vdp_control.model.file import read_model
+    from vdp_control.network.file import read_model
     from vdp_control.problem.loading import load_problem
     from vdp_control.recording.bag import is_bag
     from vdp_control.recording.samples import read_samples

@@ -9,9 +9,9 @@ import click
 from vdp_control.cli.options import json_option, seed_option
 from vdp_control.cli.output import show
 from vdp_control.cli.pages import report_option
-from vdp_control.cli.scenario import values_option
+from vdp_control.cli.scenario_options import values_option
 from vdp_control.errors import InputError, RunError
-from vdp_control.files import check_distinct, check_writable
+from vdp_control.reading.files import check_distinct, check_writable
 
 
 @click.command("certify")
@@ -77,7 +77,7 @@ def command(
     if output:
         check_writable(output)
     if report:
-        from vdp_control.report.certificate import certificate_section
+        from vdp_control.report.certificate_page import certificate_section
         from vdp_control.report.page import write_page
 
         check_distinct(report, [model])

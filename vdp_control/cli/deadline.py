@@ -6,7 +6,7 @@ import click
 
 from vdp_control.cli.options import json_option, seed_option
 from vdp_control.cli.output import show
-from vdp_control.cli.scenario import guard_option
+from vdp_control.cli.scenario_options import guard_option
 
 
 @click.command()
@@ -30,10 +30,10 @@ def command(model: str, deadline: str | None, as_json: bool, **options: Any) -> 
 
     from vdp_control.control.host import RealTime
     from vdp_control.errors import RunError
-    from vdp_control.model.file import read_model
-    from vdp_control.problem.documents import validate
-    from vdp_control.problem.fields import Positive
-    from vdp_control.scoring.deadline import check_deadline
+    from vdp_control.network.file import read_model
+    from vdp_control.reading.documents import validate
+    from vdp_control.reading.fields import Positive
+    from vdp_control.scoring.latency import check_deadline
 
     validate(RealTime, {name: options.pop(name) for name in RealTime.model_fields}, "").apply()
     seconds = validate(RootModel[Positive | None], deadline, "--deadline, in seconds").root

@@ -9,10 +9,10 @@ import click
 
 from vdp_control.cli.options import json_option, seed_option
 from vdp_control.cli.output import show
-from vdp_control.files import bundled, check_distinct, check_writable
+from vdp_control.reading.files import bundled, check_distinct, check_writable
 
 if TYPE_CHECKING:
-    from vdp_control.control.run import Run
+    from vdp_control.simulation.result import Run
 
 PROBLEM = "van_der_pol"  # also the name of the bundled model that `vdp distill` made for it
 PAPER, OURS = "paper's network", "distilled network"

@@ -7,7 +7,7 @@ import click
 from vdp_control.cli.options import json_option, seed_option
 from vdp_control.cli.output import show
 from vdp_control.cli.pages import report_option
-from vdp_control.files import check_distinct
+from vdp_control.reading.files import check_distinct
 
 
 @click.command("evaluate")

@@ -31,9 +31,9 @@ def command(model: str, output: Path, allow: tuple[str, ...], as_json: bool) -> 
     The code is checked against onnxruntime. It has no guard, so a model that is known to cross a
     limit is refused, as is one that missed its tolerance or failed its certificate.
     """
-    from vdp_control.files import check_distinct, check_writable, write_atomically
-    from vdp_control.model.export import FILES, TOLERANCE, export_c
-    from vdp_control.model.file import read_model
+    from vdp_control.control.c_source import FILES, TOLERANCE, export_c
+    from vdp_control.network.file import read_model
+    from vdp_control.reading.files import check_distinct, check_writable, write_atomically
     from vdp_control.scoring.clearance import check_cleared
 
     for name in FILES:

@@ -32,9 +32,9 @@ def command(path: str, as_json: bool) -> None:
 
 
 def _document(path: str) -> dict[str, Any]:
-    from vdp_control.problem.documents import read_yaml
+    from vdp_control.messages.wiring import check_wiring, is_wiring
     from vdp_control.problem.loading import load_problem
-    from vdp_control.recording.wiring import check_wiring, is_wiring
+    from vdp_control.reading.documents import read_yaml
 
     if Path(path).is_file() and is_wiring(content := read_yaml(path)):
         return {"kind": "wiring"} | check_wiring(content, path).model_dump(exclude_defaults=True)
@@ -47,8 +47,8 @@ def _problem(problem: "Problem") -> dict[str, Any]:
 
 
 def _model(path: str, *, whole: bool) -> dict[str, Any]:
-    from vdp_control.files import bundled
-    from vdp_control.model.file import read_model
+    from vdp_control.network.file import read_model
+    from vdp_control.reading.files import bundled
     from vdp_control.scoring.certificate import read_certificate
 
     bare = path == Path(path).name and not Path(path).exists()
@@ -70,8 +70,8 @@ def _model(path: str, *, whole: bool) -> dict[str, Any]:
 
 
 def _bag(path: str) -> dict[str, Any]:
+    from vdp_control.messages.cdr import JOINT_STATE
     from vdp_control.recording.bag import Bag
-    from vdp_control.recording.cdr import JOINT_STATE
     from vdp_control.recording.samples import gather, problem_of, sample_rows
 
     with Bag(path) as bag:

@@ -5,12 +5,12 @@ import pkgutil
 import click
 
 MAINS = {
-    "plant": "plant:main",
-    "reference": "reference:main",
-    "mpc": "controller:mpc_main",
-    "nn": "controller:nn_main",
-    "logger": "logger:main",
-    "timing": "timing:main",
+    "plant": "plant_node:main",
+    "reference": "reference_node:main",
+    "mpc": "controller_node:mpc_main",
+    "nn": "controller_node:nn_main",
+    "logger": "logger_node:main",
+    "timing": "timing_node:main",
 }
 
 

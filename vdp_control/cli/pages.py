@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from vdp_control.files import check_writable
+from vdp_control.reading.files import check_writable
 
 if TYPE_CHECKING:
-    from vdp_control.report.page import Section
+    from vdp_control.report.page import Chapter
 
 
 def report_option(default: str | None) -> Callable[[Any], Any]:
@@ -28,7 +28,7 @@ def report_option(default: str | None) -> Callable[[Any], Any]:
     return click.option("-o", "--report", type=kind, default=default, callback=check, help=text)
 
 
-def as_text(section: "Section") -> str:
+def as_text(section: "Chapter") -> str:
     """Word the paragraphs and tables of a section for the terminal."""
     from tabulate import tabulate
 

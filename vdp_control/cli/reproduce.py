@@ -20,7 +20,7 @@ def command(report: Path, seeds: int, seed: int, as_json: bool) -> None:
     """Regenerate the tables and figures of the paper and the slides, beside the published ones."""
     from vdp_control.analysis.sources.reproduction import reproduce
     from vdp_control.report.page import write_page
-    from vdp_control.report.reproduction import reproduction_overview, reproduction_sections
+    from vdp_control.report.reproduction_page import reproduction_overview, reproduction_sections
 
     result = reproduce(range(seed, seed + seeds), progress=True)
     text = f"{as_text(reproduction_overview(result))}\n\nReport: {report}"

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from vdp_control.cli.output import show
-from vdp_control.cli.scenario import check_solved, scenario_options
+from vdp_control.cli.scenario_options import check_solved, scenario_options
 
 
 @click.command()

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from vdp_control.cli.output import show
-from vdp_control.cli.scenario import check_solved, scenario_options
+from vdp_control.cli.scenario_options import check_solved, scenario_options
 
 
 @click.command()
@@ -27,7 +27,7 @@ def command(
     The exit status is 1 if a solve failed.
     """
     from vdp_control.control.building import build_closed_loop
-    from vdp_control.control.simulator import simulate
+    from vdp_control.simulation.simulator import simulate
 
     plant, controller = build_closed_loop(
         problem, model, guard=guard, max_iterations=max_iterations

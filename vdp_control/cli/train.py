@@ -7,7 +7,7 @@ import click
 
 from vdp_control.cli.training import deliver, training_options
 from vdp_control.errors import InputError
-from vdp_control.files import check_distinct
+from vdp_control.reading.files import check_distinct
 
 
 @click.command("train")

@@ -10,7 +10,7 @@ import click
 from vdp_control.cli.options import json_option, seed_option
 from vdp_control.cli.output import show
 from vdp_control.errors import InputError, RunError
-from vdp_control.files import check_writable
+from vdp_control.reading.files import check_writable
 
 if TYPE_CHECKING:
     from vdp_control.control.policy import Policy

@@ -8,7 +8,7 @@ from vdp_control.control import mpc
 from vdp_control.control.controller import KernelController
 from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError, unknown_name
-from vdp_control.model.file import Model, read_model
+from vdp_control.network.file import Model, read_model
 from vdp_control.problem.loading import DEFAULT_PROBLEM, load_problem
 from vdp_control.problem.problem import Problem
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.control.delay import DelayedModel
+from vdp_control.control.feeds import SILENT_STEPS
 from vdp_control.control.settings import LoopSettings
-from vdp_control.control.sources import SILENT_STEPS
 from vdp_control.native.program import Program
 from vdp_control.problem.problem import Problem
 
@@ -25,7 +25,7 @@ class Compensator:
     """Sits on both sides of a controller: `before` changes its input, `after` its command."""
 
     def __init__(self, problem: Problem, settings: LoopSettings) -> None:
-        kernel = _Kernel(problem, settings)
+        kernel = _CompensationKernel(problem, settings)
         self._program = Program(kernel.run)
         self._run = self._program.bare()
         view = self._program.view
@@ -59,7 +59,7 @@ class Compensator:
 _RESTART, _FOLLOW, _CANCEL = range(3)
 
 
-class _Kernel:
+class _CompensationKernel:
     def __init__(self, problem: Problem, settings: LoopSettings) -> None:
         self.problem, self.nx, self.nu = problem, problem.nx, problem.nu
         self.model = DelayedModel(problem, settings.compensate_delay)

@@ -6,9 +6,9 @@ from vdp_control.arrays import Array
 from vdp_control.control.controller import KernelController, Outcome, Status
 from vdp_control.control.mpc import describe_solve, mpc_kernel
 from vdp_control.control.policy import ANSWERED, NOT_FINITE_REASON, Policy
-from vdp_control.control.solver.sqp import SQP
 from vdp_control.errors import InputError, unknown_name
 from vdp_control.native.dynamics import step_kernel
+from vdp_control.solver.sqp import SQP
 
 MAX_ITERATIONS = 30
 TOLERANCE = 5e-4

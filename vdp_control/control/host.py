@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from vdp_control.errors import InputError, RunError
-from vdp_control.problem.fields import Section, Whole
+from vdp_control.reading.fields import Section, Whole
 
 _LOCK_PAGES_IN_USE = 7  # MCL_CURRENT | MCL_FUTURE | MCL_ONFAULT: unused thread stacks stay free
 

@@ -15,13 +15,13 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.control.compensation import Compensator
 from vdp_control.control.controller import Controller, Outcome, Status
+from vdp_control.control.feeds import SILENT_STEPS, Feed, Order
 from vdp_control.control.settings import LoopSettings
 from vdp_control.control.slew import SlewLimiter
 from vdp_control.control.slots import EARLY, Slots
-from vdp_control.control.sources import SILENT_STEPS, Order, Source
 from vdp_control.control.targets import Targets
 from vdp_control.errors import InputError
-from vdp_control.problem.assignments import assigned_vector
+from vdp_control.reading.assignments import assigned_vector
 
 FAILED = "the solve failed, as the model's prediction is not finite"
 TOO_SLOW = "the controller takes longer than a step"
@@ -78,7 +78,7 @@ class Loop:
         )
         self._slots, self.targets = Slots(round(problem.step * 1e9)), Targets(problem)
         self.sources = {
-            name: Source(name, positions, problem.step, timed=not lockstep)
+            name: Feed(name, positions, problem.step, timed=not lockstep)
             for name, positions in (topics or {"state": range(problem.nx)}).items()
         }
         self._lead, *self._others = self.sources.values()
@@ -198,7 +198,7 @@ class Loop:
             return None
         return self._command(now, follows=self._take_slot() and self._follows)
 
-    def _is_imminent(self, source: Source) -> bool:
+    def _is_imminent(self, source: Feed) -> bool:
         """Say whether a topic's last message is old, and its next is worth the short wait."""
         age, step = self._stamp - (source.stamp or 0), self._slots.step
         return 2 * age > step and abs(source.gap - age) < EARLY * step

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from vdp_control.arrays import Array
 from vdp_control.control.controller import KernelController, Outcome, Status, check_rows
-from vdp_control.control.solver import sqp
 from vdp_control.errors import InputError
 from vdp_control.native.program import Program
 from vdp_control.problem.problem import Problem
+from vdp_control.solver import sqp
 
 MAX_ITERATIONS = 200
 TOLERANCE = 1e-6

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.control.episodes import Episodes, draw_episodes, run_episodes
 from vdp_control.control.policy import Policy
 from vdp_control.learning import sampling
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.labelling import Labeller
 from vdp_control.problem.problem import Problem
-from vdp_control.scoring.points import infeasible, nominal_box
+from vdp_control.simulation.episodes import Episodes, draw_episodes, run_episodes
+from vdp_control.simulation.points import infeasible, nominal_box
 
 SURVEY_EPISODES, SURVEY_STEPS = 500, 30
 STEPS_A_DRAW = 300_000

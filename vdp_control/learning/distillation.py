@@ -24,9 +24,9 @@ from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.labelling import Labeller, open_labeller
 from vdp_control.learning.perceptron import Perceptron
 from vdp_control.learning.rest import find_rest
-from vdp_control.learning.settings import SMALL, Clock, DistillSettings
 from vdp_control.learning.teacher import teacher_for
-from vdp_control.model.file import build_model
+from vdp_control.learning.training_settings import SMALL, Clock, DistillSettings
+from vdp_control.network.file import build_model
 from vdp_control.problem.loading import load_problem
 from vdp_control.problem.problem import Problem
 

@@ -15,9 +15,9 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from vdp_control.problem.expressions import FUNCTIONS
 from vdp_control.problem.loading import parse_stored_problem
 from vdp_control.problem.problem import Problem
+from vdp_control.reading.formulas import FUNCTIONS
 
 CPU_SECONDS = 4
 MAX_BRANCHES = 16

@@ -8,9 +8,9 @@ from vdp_control.arrays import Array
 from vdp_control.learning.loss import Examples
 from vdp_control.learning.perceptron import Perceptron
 from vdp_control.learning.rest import Rest, resting_points
-from vdp_control.model.network import Network
+from vdp_control.network.network import Network
 from vdp_control.problem.problem import Problem
-from vdp_control.scoring.points import nominal_box
+from vdp_control.simulation.points import nominal_box
 
 ON_LIMIT = 1e-6
 """Of an input's span: a label this near to a limit is on it."""

@@ -19,9 +19,9 @@ from vdp_control.learning.judge import warn_of_misses
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.labelling import Labeller, open_labeller
 from vdp_control.learning.rest import find_rest
-from vdp_control.learning.settings import AIM, Clock, Settings
-from vdp_control.model.file import build_model
-from vdp_control.model.network import Network
+from vdp_control.learning.training_settings import AIM, Clock, TrainSettings
+from vdp_control.network.file import build_model
+from vdp_control.network.network import Network
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.samples import Samples
 from vdp_control.scoring.commands import CommandErrors
@@ -70,10 +70,10 @@ def train(samples: Samples, *, augment: int = 0, progress: bool = False, **optio
 
     Args:
         augment: how many MPC-labelled samples to add around the recorded ones.
-        options: those of `Settings`. The model's `training` says whether it "met" the tolerance,
+        options: those of `TrainSettings`. Its `training` says whether it "met" the tolerance,
             if one is given, and the check in closed loop.
     """
-    settings, problem = Settings.read(options), samples.problem
+    settings, problem = TrainSettings.read(options), samples.problem
     _check(samples)
     if not 0 <= augment <= MOST_ADDED:
         raise InputError(f"augment must be from 0 to {MOST_ADDED:,}, not {augment}")
@@ -169,7 +169,7 @@ def _smallest(
     form: Form,
     data: Labelled,
     held_out: Labelled,
-    settings: Settings,
+    settings: TrainSettings,
     clock: Clock,
     progress: bool,
 ) -> Fit:

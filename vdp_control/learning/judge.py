@@ -11,16 +11,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from vdp_control.arrays import Array
 from vdp_control.control import guard
-from vdp_control.control.episodes import Episodes, draw_episodes, run_episodes
 from vdp_control.control.policy import Policy
 from vdp_control.errors import RunError
 from vdp_control.learning import sampling
 from vdp_control.learning.labelling import Labeller, shared_mpc
-from vdp_control.learning.settings import AIM, DistillSettings
+from vdp_control.learning.training_settings import AIM, DistillSettings
 from vdp_control.problem.problem import Problem
 from vdp_control.scoring.commands import CommandErrors
-from vdp_control.scoring.points import finished, nominal_box
 from vdp_control.scoring.scores import VIOLATION, ClosedLoop, Yardstick
+from vdp_control.simulation.episodes import Episodes, draw_episodes, run_episodes
+from vdp_control.simulation.points import finished, nominal_box
 
 STEPS_IN_ALL = 60_000
 TRIAL_STEPS, SUSPECTS = 900_000, 16

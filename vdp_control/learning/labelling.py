@@ -19,14 +19,14 @@ from typing import Any
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.control.episodes import Episodes, run_episodes
 from vdp_control.control.mpc import MPC, mpc_kernel
 from vdp_control.errors import InputError, RunError
-from vdp_control.files import cache_folder, read_cached, write_cached
 from vdp_control.learning.labelled import Labelled
 from vdp_control.native.program import Program
 from vdp_control.problem.problem import Problem
-from vdp_control.scoring.points import finished, infeasible
+from vdp_control.reading.files import cache_folder, read_cached, write_cached
+from vdp_control.simulation.episodes import Episodes, run_episodes
+from vdp_control.simulation.points import finished, infeasible
 
 STEPS, PATHS = 2000, 250
 """The most solves, and the most paths, in a part. It holds two episodes at the least."""

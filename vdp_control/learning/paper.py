@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import trange
 
 from vdp_control.arrays import Array
-from vdp_control.model.network import Network
+from vdp_control.network.network import Network
 
 WIDTH = 10
 EPOCHS = 10_000

@@ -9,9 +9,9 @@ from vdp_control.arrays import Array
 from vdp_control.errors import InputError
 from vdp_control.learning.equilibria import equilibria
 from vdp_control.learning.labelling import Labeller
-from vdp_control.problem.expressions import evaluate
 from vdp_control.problem.problem import Problem
-from vdp_control.scoring.points import finished
+from vdp_control.reading.formulas import evaluate
+from vdp_control.simulation.points import finished
 
 Rest = Mapping[str, str]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.problem.problem import Problem
-from vdp_control.scoring.points import nominal_box
+from vdp_control.simulation.points import nominal_box
 
 MARGIN = 0.1
 """Added to each side of the visited states, as a share of their extent."""

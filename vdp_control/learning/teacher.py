@@ -7,11 +7,11 @@ time, and the guard would take over. The back-off is the room for the network's 
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.control.episodes import Episodes
 from vdp_control.learning.judge import Judge
 from vdp_control.learning.labelling import Labeller
 from vdp_control.problem.problem import Problem
 from vdp_control.scoring.scores import ClosedLoop
+from vdp_control.simulation.episodes import Episodes
 
 WIDEST = 0.004
 """The largest back-off, as a share of the region's width."""

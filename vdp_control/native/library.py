@@ -12,7 +12,6 @@ from pathlib import Path
 from filelock import FileLock
 
 from vdp_control.errors import RunError
-from vdp_control.files import cache_folder, read_cached, write_cached
 from vdp_control.native.compiler import (
     FLAGS,
     PREAMBLE,
@@ -20,6 +19,7 @@ from vdp_control.native.compiler import (
     compiler,
     compiler_identity,
 )
+from vdp_control.reading.files import cache_folder, read_cached, write_cached
 
 CPU_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU part", "isa")
 _SLOWER = "the answers are the same, but much slower"

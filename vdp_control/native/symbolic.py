@@ -9,7 +9,7 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.native.values import KernelError, literal
-from vdp_control.problem.expressions import FUNCTIONS
+from vdp_control.reading.formulas import FUNCTIONS
 
 _CASADI_NAMES = {"abs": "fabs", "min": "fmin", "max": "fmax"}
 SYMBOLIC_FUNCTIONS = {name: getattr(ca, _CASADI_NAMES.get(name, name)) for name in FUNCTIONS}

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from rclpy.qos import DurabilityPolicy
 
+from vdp_control.messages.ports import PortWriter
+from vdp_control.messages.wiring import Port
 from vdp_control.nodes.base import BaseNode, message_type
 from vdp_control.nodes.clock import SteadyClock
 from vdp_control.nodes.parameters import ControllerParameters
-from vdp_control.recording.ports import PortWriter
-from vdp_control.recording.wiring import Port
 
 REPEATS, REPEAT_PERIOD = 10, 0.02
 """The last command is sent this many more times, so many seconds apart, as a driver that listens

@@ -20,12 +20,12 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.signals import SignalHandlerOptions
 
 from vdp_control.errors import InputError, VdpError
-from vdp_control.files import check_distinct, check_writable, write_atomically
+from vdp_control.messages.wiring import Port
 from vdp_control.nodes.declaration import Parameters, declare, refuse_qos_overrides
 from vdp_control.nodes.parameter_files import take_files
 from vdp_control.nodes.parameters import SCHEMAS
 from vdp_control.nodes.spin import Spinner
-from vdp_control.recording.wiring import Port
+from vdp_control.reading.files import check_distinct, check_writable, write_atomically
 
 QUEUE = 2000
 """Messages that a node which must see them all can fall behind by."""

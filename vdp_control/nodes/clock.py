@@ -5,10 +5,10 @@ from collections import deque
 
 from rosgraph_msgs.msg import Clock
 
-from vdp_control.control.sources import SILENT_STEPS
+from vdp_control.control.feeds import SILENT_STEPS
+from vdp_control.messages.cdr import CLOCK, CLOCK_FIELDS, NANO, Decoder
 from vdp_control.nodes.base import BaseNode
 from vdp_control.nodes.parameters import ControllerParameters
-from vdp_control.recording.cdr import CLOCK, CLOCK_FIELDS, NANO, Decoder
 
 PATIENCE = 1.0
 """Real seconds without a new time on /clock, at the least, that are a fault."""

@@ -11,8 +11,8 @@ from rclpy.node import Node
 from vdp_control.errors import InputError, unknown_name
 from vdp_control.nodes.parameter_files import OF_ANY_NODE, Files, Given
 from vdp_control.nodes.parameters import Common, PlantParameters, Tunable
-from vdp_control.problem.documents import validate
-from vdp_control.problem.fields import Finite
+from vdp_control.reading.documents import validate
+from vdp_control.reading.fields import Finite
 
 Parameters = TypeVar("Parameters", bound=Common)
 

@@ -35,7 +35,7 @@ _WIDEN_DISCOVERY = (
 
 
 @dataclass
-class Graph:
+class NodeGraph:
     """Nodes by executable name, with their parameters.
 
     The graph ends well when `leader` does, and fails when any node but an `optional` one ends.
@@ -87,7 +87,7 @@ def simulated(
     namespace: str = SIMULATED_NAMESPACE,
     discover_network: bool = False,
     params_file: str = "",
-) -> Graph:
+) -> NodeGraph:
     """Plant, reference, controller, timing and, to `record`, the logger.
 
     Each node takes those of `parameters` that it knows. The controller is the network if there
@@ -105,7 +105,7 @@ def simulated(
     nodes = {"plant_node": given | {"awaits": ",".join(others)}} | {n: dict(given) for n in others}
 
     environment = dict(os.environ) if discover_network else local_environment()
-    graph = Graph(nodes, f"/{namespace.strip('/')}", environment, "plant_node", (), params_file)
+    graph = NodeGraph(nodes, f"/{namespace.strip('/')}", environment, "plant_node", (), params_file)
     graph.defaults["plant_node"] = {"duration": 1800 if record else 60}
     graph.remappings["/clock"] = "clock"
     _claim_namespace(graph)
@@ -118,7 +118,7 @@ def deployed(
     controller: str = "",
     namespace: str = "",
     params_file: str = "",
-) -> Graph:
+) -> NodeGraph:
     """The controller, disabled unless `parameters` says otherwise, and the timing node."""
     given = {name: value for name, value in parameters.items() if value not in (None, "")}
     controller = _controller(controller or "nn")
@@ -131,7 +131,7 @@ def deployed(
     # `enabled` is always an argument, so that no file, such as a dump, can start a robot moving.
     nodes = {controller: {"enabled": False} | given | {"require_safe": True}, "timing_node": timing}
     namespace = namespace and f"/{namespace.strip('/')}"
-    return Graph(nodes, namespace, dict(os.environ), controller, ("timing_node",), params_file)
+    return NodeGraph(nodes, namespace, dict(os.environ), controller, ("timing_node",), params_file)
 
 
 def local_environment() -> dict[str, str]:
@@ -157,7 +157,7 @@ def _controller(name: str) -> str:
     return f"{name}_node"
 
 
-def _claim_namespace(graph: Graph) -> None:
+def _claim_namespace(graph: NodeGraph) -> None:
     """Move to NAMESPACE/run2, and so on, while another graph on this host has the namespace.
 
     An abstract socket's name is the lock: it has DDS's reach, and dies with its process.

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from vdp_control.control.controller import Outcome, Status
+from vdp_control.control.feeds import FIRST_DATE, SILENT_STEPS
 from vdp_control.control.loop import TOO_SLOW, Loop
-from vdp_control.control.sources import FIRST_DATE, SILENT_STEPS
 from vdp_control.nodes.actuators import Actuators
 from vdp_control.nodes.base import BaseNode
 from vdp_control.nodes.clock import SimulatedClock, SteadyClock

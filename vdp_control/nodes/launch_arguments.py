@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from vdp_control.errors import InputError
-from vdp_control.nodes.graph import SIMULATED_NAMESPACE, Graph
+from vdp_control.nodes.graph import SIMULATED_NAMESPACE, NodeGraph
 
 ARGUMENTS = {
     "controller": "mpc or nn. By default nn if there is a model.",
@@ -50,11 +50,11 @@ _OF_LAUNCH = (
 
 
 def graph_from(
-    build: Callable[..., Graph],
+    build: Callable[..., NodeGraph],
     defaults: Mapping[str, str],
     arguments: Mapping[str, str],
     pushed_namespace: str = "",
-) -> Graph:
+) -> NodeGraph:
     """Build a launch file's graph. An argument that is not the graph's own is a node parameter.
 
     Args:

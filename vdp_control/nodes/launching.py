@@ -11,12 +11,12 @@ from launch.logging import get_logger
 from launch_ros.actions import Node
 
 from vdp_control.errors import InputError, RunError, VdpError
-from vdp_control.nodes.graph import Graph
+from vdp_control.nodes.graph import NodeGraph
 from vdp_control.nodes.inclusion import Inclusion, ScopedDescription
 from vdp_control.nodes.launch_arguments import ARGUMENTS, graph_from
 
 
-def describe(build: Callable[..., Graph], defaults: Mapping[str, str]) -> LaunchDescription:
+def describe(build: Callable[..., NodeGraph], defaults: Mapping[str, str]) -> LaunchDescription:
     """Describe a launch file that starts `build`'s graph, and declares the arguments `defaults`."""
     description = ScopedDescription(
         [
@@ -41,7 +41,7 @@ class _Launch:
         self._ending = False
 
     def start(
-        self, build: Callable[..., Graph], defaults: Mapping[str, str], context: Any
+        self, build: Callable[..., NodeGraph], defaults: Mapping[str, str], context: Any
     ) -> list[Any]:
         arguments, outer, alone = self._inclusion
         restore = [] if alone else [OpaqueFunction(function=self._restore)]
@@ -74,7 +74,7 @@ class _Launch:
         context.launch_configurations.clear()
         context.launch_configurations.update(self._inclusion.outer)
 
-    def _on_exit(self, graph: Graph, name: str, event: Any, context: Any) -> list[Any]:
+    def _on_exit(self, graph: NodeGraph, name: str, event: Any, context: Any) -> list[Any]:
         if name == graph.leader:
             graph.claim.close()
         status, stopping = event.returncode, self._ending or context.is_shutdown

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from vdp_control.errors import InputError
 from vdp_control.nodes.graph import INHERITED_FILE, INHERITED_PARAMETER, PEERS
 from vdp_control.nodes.parameters import SCHEMAS
-from vdp_control.problem.documents import read_yaml
+from vdp_control.reading.documents import read_yaml
 
 OF_ANY_NODE = {name for schema in SCHEMAS.values() for name in schema.model_fields}
 _KEY = "ros__parameters"

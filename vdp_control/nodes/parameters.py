@@ -5,12 +5,13 @@ from typing import Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from vdp_control.control.host import RealTime
-from vdp_control.control.settings import LoopSettings, PlantSettings, ReferenceSettings
+from vdp_control.control.settings import LoopSettings
 from vdp_control.errors import InputError
-from vdp_control.problem.assignments import Assignments, assigned
-from vdp_control.problem.fields import Finite, Number, Positive, Section, Whole, finite
 from vdp_control.problem.loading import DEFAULT_PROBLEM, bundled_problems, load_problem
 from vdp_control.problem.problem import Problem
+from vdp_control.reading.assignments import Assignments, assigned
+from vdp_control.reading.fields import Finite, Number, Positive, Section, Whole, finite
+from vdp_control.simulation.scenario import PlantSettings, ReferenceSettings
 
 
 class Common(Section):
@@ -36,7 +37,7 @@ class ProblemSource(Common):
     def load(self) -> Problem:
         """Read the problem."""
         if self.model and not self.problem:
-            from vdp_control.model.file import read_model  # slow to import
+            from vdp_control.network.file import read_model  # slow to import
 
             return read_model(self.model).problem
         return load_problem(self.problem or DEFAULT_PROBLEM)

@@ -5,10 +5,10 @@ from typing import Any
 
 from std_msgs.msg import String
 
+from vdp_control.messages.cdr import STRING, Decoder, Field, serialise
 from vdp_control.nodes.base import LATCHED, BaseNode
 from vdp_control.problem.loading import parse_stored_problem
 from vdp_control.problem.problem import Problem
-from vdp_control.recording.cdr import STRING, Decoder, Field, serialise
 
 TOPIC = "problem"
 

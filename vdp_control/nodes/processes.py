@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from vdp_control.errors import InputError, RunError
-from vdp_control.nodes.graph import Graph
+from vdp_control.nodes.graph import NodeGraph
 
 GRACE = 20.0
 """Seconds for the nodes to end by themselves, before they are killed."""
@@ -18,7 +18,7 @@ _PR_SET_PDEATHSIG = 1
 Processes = dict[str, subprocess.Popen[bytes]]
 
 
-def run_processes(graph: Graph) -> bool:
+def run_processes(graph: NodeGraph) -> bool:
     """Run the graph until its leader ends or a signal comes. Return whether one came.
 
     Raises an error that names the node if one fails, or ends before the leader.
@@ -46,7 +46,7 @@ def run_processes(graph: Graph) -> bool:
     return bool(caught)
 
 
-def _start(graph: Graph, name: str) -> subprocess.Popen[bytes]:
+def _start(graph: NodeGraph, name: str) -> subprocess.Popen[bytes]:
     prctl = ctypes.CDLL(None).prctl
     command = [sys.executable, "-P", "-m", "vdp_control", "node", name.removesuffix("_node")]
     return subprocess.Popen(

@@ -11,8 +11,8 @@ from typing import Any
 from std_msgs.msg import Header
 
 from vdp_control.errors import RunError
+from vdp_control.messages.cdr import NANO, Decoder, Encoder, Field
 from vdp_control.nodes.base import BaseNode
-from vdp_control.recording.cdr import NANO, Decoder, Encoder, Field
 
 PERIOD = 0.1
 """Seconds between two reports."""

@@ -5,10 +5,10 @@ from typing import Any
 
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
+from vdp_control.messages.ports import PortReader
+from vdp_control.messages.wiring import Port
 from vdp_control.nodes.base import BaseNode, message_type
 from vdp_control.nodes.parameters import ControllerParameters
-from vdp_control.recording.ports import PortReader
-from vdp_control.recording.wiring import Port
 
 SHORT_QUEUE = 100
 _LATCHED = DurabilityPolicy.TRANSIENT_LOCAL

@@ -11,18 +11,18 @@ from typing import Any
 
 from vdp_control.arrays import Array
 from vdp_control.control.building import build_closed_loop
-from vdp_control.control.plant import Plant
-from vdp_control.control.run import Run
-from vdp_control.control.settings import Scenario
-from vdp_control.control.simulator import checked_steps
 from vdp_control.errors import RunError
 from vdp_control.nodes.graph import SIMULATED_NAMESPACE, simulated
 from vdp_control.nodes.processes import run_processes
-from vdp_control.problem.documents import validate
 from vdp_control.problem.problem import Problem
-from vdp_control.problem.references import References
+from vdp_control.reading.documents import validate
 from vdp_control.recording.runs import read_run
 from vdp_control.recording.writer import check_new
+from vdp_control.simulation.plant import Plant
+from vdp_control.simulation.references import References
+from vdp_control.simulation.result import Run
+from vdp_control.simulation.scenario import Scenario
+from vdp_control.simulation.simulator import checked_steps
 
 _PathLike = str | os.PathLike[str]
 

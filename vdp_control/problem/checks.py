@@ -11,10 +11,10 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError
-from vdp_control.problem.assignments import written
-from vdp_control.problem.expressions import FUNCTIONS, Functions
 from vdp_control.problem.problem import Problem
 from vdp_control.problem.substeps import too_few_substeps
+from vdp_control.reading.assignments import written
+from vdp_control.reading.formulas import FUNCTIONS, Functions
 
 SAMPLES = 200
 

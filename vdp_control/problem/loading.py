@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from vdp_control.errors import InputError, unknown_name
-from vdp_control.files import bundled
 from vdp_control.problem.checks import check_dynamics, check_finite
-from vdp_control.problem.documents import parse_yaml, read_yaml
-from vdp_control.problem.fields import MAX_NAME
 from vdp_control.problem.problem import Problem, overridden
+from vdp_control.reading.documents import parse_yaml, read_yaml
+from vdp_control.reading.fields import MAX_NAME
+from vdp_control.reading.files import bundled
 
 DEFAULT_PROBLEM = "van_der_pol"
 """What is run when neither a problem nor a model is named."""

@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError, unknown_name
 from vdp_control.problem.discretisation import rk4
-from vdp_control.problem.documents import Entries, validate
-from vdp_control.problem.expressions import FUNCTIONS, Functions, evaluate
 from vdp_control.problem.schema import ProblemFile
+from vdp_control.reading.documents import Entries, validate
+from vdp_control.reading.formulas import FUNCTIONS, Functions, evaluate
 
 
 class Problem(ProblemFile):

@@ -7,8 +7,7 @@ from typing import Annotated, Self
 from pydantic import Field, field_validator, model_validator
 
 from vdp_control.errors import InputError, unknown_name
-from vdp_control.problem.expressions import CONSTANTS, MAX_TOKENS
-from vdp_control.problem.fields import (
+from vdp_control.reading.fields import (
     MAX_NAME,
     Finite,
     FiniteInterval,
@@ -21,6 +20,7 @@ from vdp_control.problem.fields import (
     Weight,
     Whole,
 )
+from vdp_control.reading.formulas import CONSTANTS, MAX_TOKENS
 
 MIN_STEP = 1e-6
 MAX_STATES = 32

@@ -14,12 +14,12 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError
+from vdp_control.messages.cdr import NANO
+from vdp_control.messages.ports import PortReader
+from vdp_control.messages.wiring import Port, Wiring
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.bag import Bag
-from vdp_control.recording.cdr import NANO
-from vdp_control.recording.ports import PortReader
 from vdp_control.recording.rows import Rows
-from vdp_control.recording.wiring import Port, Wiring
 
 _BLOCK = 4096  # rows
 _GAP = 1.5  # periods between two messages, from which one is taken to be missing

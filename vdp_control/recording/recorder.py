@@ -5,11 +5,11 @@ from typing import Self
 
 from vdp_control.arrays import Array
 from vdp_control.control.loop import Answer
+from vdp_control.messages.cdr import JOINT_STATE, STRING, serialise
+from vdp_control.messages.ports import PortWriter
+from vdp_control.messages.sample_message import SampleEncoder, source_of
+from vdp_control.messages.wiring import load_wiring
 from vdp_control.problem.problem import Problem
-from vdp_control.recording.cdr import JOINT_STATE, STRING, serialise
-from vdp_control.recording.ports import PortWriter
-from vdp_control.recording.sample_message import SampleEncoder, source_of
-from vdp_control.recording.wiring import load_wiring
 from vdp_control.recording.writer import BagWriter, check_new
 
 NAMESPACE = "/sim"

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.control.run import Run
+from vdp_control.messages.cdr import JOINT_STATE
+from vdp_control.messages.ports import PortReader
+from vdp_control.messages.sample_message import TIMES, SampleDecoder, sample_names
+from vdp_control.messages.wiring import load_wiring
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.bag import Bag
-from vdp_control.recording.cdr import JOINT_STATE
-from vdp_control.recording.ports import PortReader
-from vdp_control.recording.sample_message import TIMES, SampleDecoder, sample_names
-from vdp_control.recording.wiring import load_wiring
+from vdp_control.simulation.result import Run
 
 
 def read_run(path: str | os.PathLike[str], problem: Problem) -> tuple[Run, Array] | None:

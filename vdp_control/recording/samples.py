@@ -12,14 +12,14 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError
+from vdp_control.messages.cdr import JOINT_STATE, NANO, STRING, BadMessage, Decoder, Fault, Field
+from vdp_control.messages.sample_message import LABEL, SampleDecoder, sample_names
+from vdp_control.messages.wiring import Wiring, load_wiring
 from vdp_control.problem.loading import load_problem, parse_stored_problem
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.bag import Bag
-from vdp_control.recording.cdr import JOINT_STATE, NANO, STRING, BadMessage, Decoder, Fault, Field
 from vdp_control.recording.pairing import pair_topics
 from vdp_control.recording.rows import Rows
-from vdp_control.recording.sample_message import LABEL, SampleDecoder, sample_names
-from vdp_control.recording.wiring import Wiring, load_wiring
 
 _NOT_LABELS = {
     b"mpc_failed": "failed solve",

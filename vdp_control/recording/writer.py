@@ -12,8 +12,8 @@ import yaml
 from mcap.writer import Writer
 
 from vdp_control.errors import InputError, RunError
-from vdp_control.files import write_atomically
-from vdp_control.recording.cdr import typestore
+from vdp_control.messages.cdr import typestore
+from vdp_control.reading.files import write_atomically
 
 FLUSH_PERIOD = 0.25  # seconds: what a crash can cost
 

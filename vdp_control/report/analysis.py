@@ -8,9 +8,9 @@ from matplotlib.figure import Figure
 from vdp_control.analysis.data import MISS
 from vdp_control.analysis.diagnosis import DATA, EITHER, SIZE, TRAINING, Diagnosis
 from vdp_control.analysis.study import Study
+from vdp_control.figures import BLUE, GREEN, GREY, panels
 from vdp_control.report import analysis_figures as draw
-from vdp_control.report.page import Section, Table
-from vdp_control.report.style import BLUE, GREEN, GREY, panels
+from vdp_control.report.page import Chapter, Table
 
 _ADVICE = {
     TRAINING: "It has not converged: use the default recipe, or give it more time.",
@@ -23,7 +23,7 @@ _ADVICE = {
 }
 
 
-def study_overview(study: Study) -> Section:
+def study_overview(study: Study) -> Chapter:
     """Return the results in words and one table, for the page and for the terminal."""
     run, net, stopping = study.run, study.learner.net, study.stopping()
     first, safe = run.spectra[0], min(spectrum.safe_step for spectrum in run.spectra)
@@ -57,10 +57,10 @@ def study_overview(study: Study) -> Section:
         for name, claim in claims.items()
     ]
     headers = ["curve", "on", "kind", "last value", "actual", "broken", "vacuous"]
-    return Section("Summary", [*lines, Table(headers, rows)])
+    return Chapter("Summary", [*lines, Table(headers, rows)])
 
 
-def study_sections(study: Study) -> list[Section]:
+def study_sections(study: Study) -> list[Chapter]:
     """Return the page of a run of gradient descent."""
     weights = (
         "Φ starts at 0, so it can cover how far a unit's weights move, but not their norm. It was "
@@ -69,7 +69,7 @@ def study_sections(study: Study) -> list[Section]:
     )
     return [
         study_overview(study),
-        Section(
+        Chapter(
             "The tangent kernel",
             [
                 "Commands are scaled to [-1, 1], and v is the vector of their errors. The floor is "
@@ -78,7 +78,7 @@ def study_sections(study: Study) -> list[Section]:
                 _kernel(study),
             ],
         ),
-        Section(
+        Chapter(
             "Spectral bias",
             [
                 "The error along each eigenvector of the first kernel. Modes with large "
@@ -86,7 +86,7 @@ def study_sections(study: Study) -> list[Section]:
                 _bias(study),
             ],
         ),
-        Section(
+        Chapter(
             "Training error",
             [
                 "Solid curves are bounds. Dashed ones are estimates, and crosses mark where the "
@@ -95,8 +95,8 @@ def study_sections(study: Study) -> list[Section]:
                 _errors(study),
             ],
         ),
-        Section("Weights", [weights, _weights(study)]),
-        Section(
+        Chapter("Weights", [weights, _weights(study)]),
+        Chapter(
             "Population loss",
             [
                 "Fresh samples stand for the truth. In the grey band a curve is vacuous: "
@@ -110,10 +110,10 @@ def study_sections(study: Study) -> list[Section]:
     ]
 
 
-def diagnosis_overview(diagnosis: Diagnosis) -> Section:
+def diagnosis_overview(diagnosis: Diagnosis) -> Chapter:
     """Return the verdict and its evidence, for the page and for the terminal."""
     shares = [(remedy, f"{share:.0%}") for remedy, share in diagnosis.shares.items()]
-    return Section(
+    return Chapter(
         "More training, more data or a larger network?",
         [
             f"Verdict: {diagnosis.verdict}. {_ADVICE[diagnosis.verdict]}",
@@ -124,7 +124,7 @@ def diagnosis_overview(diagnosis: Diagnosis) -> Section:
     )
 
 
-def diagnosis_sections(diagnosis: Diagnosis) -> list[Section]:
+def diagnosis_sections(diagnosis: Diagnosis) -> list[Chapter]:
     """Return the page of a trained model."""
     spectrum = diagnosis.spectrum
     figure, axes = panels(2 if spectrum and spectrum.rank else 1, columns=2, height=3.4, width=11)
@@ -142,7 +142,7 @@ def diagnosis_sections(diagnosis: Diagnosis) -> list[Section]:
         )
         if spectrum.rank:
             draw.draw_spectrum(axes[1], spectrum)
-    return [diagnosis_overview(diagnosis), Section("The errors and the kernel", [text, figure])]
+    return [diagnosis_overview(diagnosis), Chapter("The errors and the kernel", [text, figure])]
 
 
 def _rmse(diagnosis: Diagnosis) -> dict[str, float | None]:

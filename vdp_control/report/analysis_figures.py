@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from vdp_control.analysis.claims import Claim
+from vdp_control.analysis.claims import PublishedClaim
 from vdp_control.analysis.descent import Descent
 from vdp_control.analysis.spectrum import Spectrum
 from vdp_control.arrays import Array
-from vdp_control.report.style import BLUE, COLOURS, GREEN, GREY, ORANGE, RED
+from vdp_control.figures import BLUE, COLOURS, GREEN, GREY, ORANGE, RED
 
 TITLES = {
     "paper": "paper's equation 15",
@@ -30,7 +30,9 @@ TITLES = {
 _MOST_LINES, _MOST_POINTS = 60, 400
 
 
-def draw_claims(ax: Axes, claims: Mapping[str, Claim], actual: str, *, h: float = 1.0) -> None:
+def draw_claims(
+    ax: Axes, claims: Mapping[str, PublishedClaim], actual: str, *, h: float = 1.0
+) -> None:
     """Draw curves that share one actual run, against steps or, given `h`, against flow time.
 
     Bounds are solid and estimates dashed. Crosses mark where the run lay above a curve.

@@ -9,21 +9,21 @@ from matplotlib.ticker import LogLocator
 from pydantic import BaseModel, ValidationError
 
 from vdp_control.arrays import Array
-from vdp_control.control.episodes import Episodes
-from vdp_control.control.run import Run
+from vdp_control.figures import legend, panels
 from vdp_control.problem.problem import Problem
-from vdp_control.report.certificate import certificate_section
-from vdp_control.report.commands import agreement_figure, error_map, law_figure, typical_point
-from vdp_control.report.page import Section, Table, write_page
-from vdp_control.report.runs import (
+from vdp_control.report.certificate_page import certificate_section
+from vdp_control.report.command_errors import agreement_figure, error_map, law_figure, typical_point
+from vdp_control.report.page import Chapter, Table, write_page
+from vdp_control.scoring.comparison import score_table
+from vdp_control.scoring.scores import Evaluation
+from vdp_control.simulation.episodes import Episodes
+from vdp_control.simulation.plots import (
     command_figure,
     latency_figure,
     phase_figure,
     tracking_figure,
 )
-from vdp_control.report.style import legend, panels
-from vdp_control.scoring.comparison import score_table
-from vdp_control.scoring.scores import Evaluation
+from vdp_control.simulation.result import Run
 
 
 class _Curve(BaseModel):
@@ -66,20 +66,20 @@ def write_report(
     errors = {name: e.trajectories for name, e in evaluations.items()}
     headers, scores = score_table(evaluations)
     sections = [
-        Section("Scores", [method, Table(headers, [*more_scores, *scores])]),
-        Section("Tracking", [origin, tracking_figure(problem, runs)]),
-        Section("Commands", [command_figure(problem, runs)]),
-        Section("Phase portrait", ["A dot marks the start.", phase_figure(problem, runs)]),
-        Section("Network against MPC", ["Along the MPC's episodes.", agreement_figure(errors)]),
-        Section("Control law", [*_laws(evaluations)]),
-        Section("Where the error lies", [*_error_maps(evaluations)]),
-        Section("Training curve", [*_training(evaluations)]),
-        Section("Latency", [clock, latency_figure(latencies)]),
+        Chapter("Scores", [method, Table(headers, [*more_scores, *scores])]),
+        Chapter("Tracking", [origin, tracking_figure(problem, runs)]),
+        Chapter("Commands", [command_figure(problem, runs)]),
+        Chapter("Phase portrait", ["A dot marks the start.", phase_figure(problem, runs)]),
+        Chapter("Network against MPC", ["Along the MPC's episodes.", agreement_figure(errors)]),
+        Chapter("Control law", [*_laws(evaluations)]),
+        Chapter("Where the error lies", [*_error_maps(evaluations)]),
+        Chapter("Training curve", [*_training(evaluations)]),
+        Chapter("Latency", [clock, latency_figure(latencies)]),
     ]
     for name, evaluation in evaluations.items():
         model = evaluation.policy.model
         if model.certificate or model.certificate_void:
-            sections.append(Section(f"Certificate: {name}", certificate_section(model).blocks))
+            sections.append(Chapter(f"Certificate: {name}", certificate_section(model).blocks))
     write_page(path, f"{problem.name}: the network and its MPC", sections)
 
 

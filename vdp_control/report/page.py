@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
-from vdp_control.files import write_atomically
+from vdp_control.reading.files import write_atomically
 
 
 @dataclass(frozen=True)
@@ -22,14 +22,14 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Section:
+class Chapter:
     """A heading over paragraphs, tables and figures. Text is shown as typed, never as markup."""
 
     title: str
     blocks: Sequence[str | Table | Figure]
 
 
-def write_page(path: str | os.PathLike[str], title: str, sections: Iterable[Section]) -> None:
+def write_page(path: str | os.PathLike[str], title: str, sections: Iterable[Chapter]) -> None:
     """Write a page that needs no other file, no script and no network."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("vdp_control.report", "."), autoescape=True, trim_blocks=True

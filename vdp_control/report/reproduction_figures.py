@@ -8,16 +8,16 @@ from matplotlib.ticker import LogLocator
 
 from vdp_control.analysis import formulas
 from vdp_control.analysis.sources import slides_theory, twenty_points
-from vdp_control.analysis.sources.imitation import Imitation
+from vdp_control.analysis.sources.paper_imitation import Imitation
 from vdp_control.analysis.sources.slides_theory import H, SlidesRun
 from vdp_control.analysis.sources.sweep import Tuning
+from vdp_control.figures import BLUE, GREEN, GREY, RED, legend, panels
 from vdp_control.report.analysis_figures import (
     draw_claims,
     draw_eigenvalues,
     draw_modes,
     draw_split,
 )
-from vdp_control.report.style import BLUE, GREEN, GREY, RED, legend, panels
 
 _SHOWN = 720  # steps of a closed loop
 _KNOWN_MINIMUM = 100.0, 400.0, 40.0

@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, ValidationError
 
 from vdp_control.errors import InputError
-from vdp_control.model.file import Model
+from vdp_control.network.file import Model
 
 
 class Failure(BaseModel):

@@ -8,18 +8,18 @@ from pydantic import Field
 
 from vdp_control.arrays import Array
 from vdp_control.control.policy import Policy
-from vdp_control.control.settings import Seeded
 from vdp_control.errors import InputError
-from vdp_control.problem.assignments import Assignments, assigned, assigned_vector
 from vdp_control.problem.checks import check_integration
-from vdp_control.problem.documents import validate
-from vdp_control.problem.fields import NonNegative, Positive, finite
 from vdp_control.problem.problem import Problem
+from vdp_control.proof.claim import Claim
+from vdp_control.reading.assignments import Assignments, assigned, assigned_vector
+from vdp_control.reading.documents import validate
+from vdp_control.reading.fields import NonNegative, Positive, finite
 from vdp_control.scoring import formal
 from vdp_control.scoring.certificate import Certificate
 from vdp_control.scoring.long_runs import late_failure
-from vdp_control.scoring.proof.claim import Claim
 from vdp_control.scoring.statistical import episodes_needed, sample_episodes
+from vdp_control.simulation.scenario import Seeded
 
 PROOF_BAND, EPISODE_BAND = 0.005, 0.02
 """The default bands, as shares of the width of each state's range."""
@@ -32,8 +32,8 @@ MAX_STEPS, MAX_EPISODE_STEPS = 10**11, 10**5
 Probability = Annotated[float, Field(ge=1e-12, lt=1)]
 
 
-class Settings(Seeded):
-    """What to certify. Values by name are written as for `control.settings.Scenario`."""
+class CertifySettings(Seeded):
+    """What to certify. Values by name are written as for `simulation.scenario.Scenario`."""
 
     band: Assignments = ""
     """By state, in its units, for both certificates."""
@@ -57,8 +57,8 @@ class Settings(Seeded):
 
 
 def certify(policy: Policy, *, progress: bool = False, **options: Any) -> Certificate:
-    """Return the certificates of the unguarded policy. `options` are the fields of `Settings`."""
-    settings, problem = validate(Settings, options, "certify"), policy.problem
+    """Return the certificates of the unguarded policy. `options` are `CertifySettings`."""
+    settings, problem = validate(CertifySettings, options, "certify"), policy.problem
     check_integration(problem, f"the model of {problem.name!r} cannot be certified")
     claim = Claim(problem, _region(problem, settings.region), _band(problem, settings, PROOF_BAND))
     noise = assigned_vector(settings.noise, problem.state_names, "noise")
@@ -112,7 +112,7 @@ def certify(policy: Policy, *, progress: bool = False, **options: Any) -> Certif
     return Certificate(hash=policy.model.hash, statistical=statistical, formal=proof)
 
 
-def _band(problem: Problem, settings: Settings, share: float) -> Array:
+def _band(problem: Problem, settings: CertifySettings, share: float) -> Array:
     default = share * np.ptp(problem.x_range, axis=1)
     band = assigned_vector(settings.band, problem.state_names, "band", default)
     if (band <= 0).any():

@@ -8,7 +8,7 @@ import numpy as np
 from vdp_control.errors import InputError, unknown_name
 
 if TYPE_CHECKING:
-    from vdp_control.model.file import Model
+    from vdp_control.network.file import Model
 
 OVERRIDES = ("missed_tolerance", "failed_certificate", "crosses_limits")
 """The name of each objection, by which a user accepts it."""

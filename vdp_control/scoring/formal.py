@@ -7,16 +7,16 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.control.policy import Policy
-from vdp_control.model.layers import TANH_ERROR
+from vdp_control.network.layers import TANH_ERROR
 from vdp_control.problem.checks import check_integration
+from vdp_control.proof.claim import Claim
+from vdp_control.proof.rounding import FUNCTION_ERROR
+from vdp_control.proof.slices import Prover, Slice
+from vdp_control.proof.tape import OutOfScope
+from vdp_control.proof.transition import LoopEnclosure
 from vdp_control.scoring.certificate import Formal
-from vdp_control.scoring.proof.claim import Claim
-from vdp_control.scoring.proof.loop import LoopEnclosure
-from vdp_control.scoring.proof.rounding import FUNCTION_ERROR
-from vdp_control.scoring.proof.slices import Prover, Slice
-from vdp_control.scoring.proof.survey import Survey, survey
-from vdp_control.scoring.proof.tape import OutOfScope
 from vdp_control.scoring.statistical import by_name
+from vdp_control.scoring.survey import Survey, survey
 
 SURVEYED = 500
 """Random starts simulated before the proof. Twice as many are tried near its failures."""
@@ -69,7 +69,7 @@ def prove(
         if not seen.counterexample:
             _check_fine_plant(result, seen, survey(policy, claim, starts, fine=True))
         if seen.settling >= 0:
-            prover = Prover(policy, loop, claim, seen)
+            prover = Prover(policy, loop, claim, seen.hull, seen.settling)
             slices = prover.run(deadline, progress=progress)
             result.command_error = by_name(problem.input_names, prover.command_error)
             result.assumptions = ASSUMPTIONS

@@ -7,20 +7,19 @@ statistical certificate, whose target says how many of those the user accepts.
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.control.episodes import Episodes
 from vdp_control.control.mpc import MPC
 from vdp_control.control.policy import Policy
 from vdp_control.problem.problem import Problem
+from vdp_control.proof.claim import Claim
+from vdp_control.proof.trials import batches, follow
 from vdp_control.scoring.certificate import Failure
-from vdp_control.scoring.proof.claim import Claim
-from vdp_control.scoring.proof.survey import (
-    batches,
+from vdp_control.scoring.survey import (
     describe_failure,
-    follow,
     limit_crossing,
     long_steps,
     stalls,
 )
+from vdp_control.simulation.episodes import Episodes
 
 STARTS = 200
 SUSPECTS = 4

@@ -10,14 +10,14 @@ from tqdm import tqdm
 
 from vdp_control.arrays import Array
 from vdp_control.control.controller import KernelController
-from vdp_control.control.episodes import Episodes, draw_episodes, run_episodes
 from vdp_control.control.mpc import MPC
 from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError, RunError
 from vdp_control.problem.checks import check_integration
 from vdp_control.problem.problem import Problem
 from vdp_control.scoring.commands import CommandErrors
-from vdp_control.scoring.points import finished, nominal_box
+from vdp_control.simulation.episodes import Episodes, draw_episodes, run_episodes
+from vdp_control.simulation.points import finished, nominal_box
 
 VIOLATION = 1e-3
 """A limit counts as broken when a state exceeds it by this share of the state's range."""

@@ -8,13 +8,13 @@ import numpy as np
 from tqdm import tqdm
 
 from vdp_control.arrays import Array
-from vdp_control.control.episodes import draw_episodes, run_episodes
 from vdp_control.control.mpc import MPC
 from vdp_control.control.policy import Policy
+from vdp_control.proof.trials import BATCH_STEPS
 from vdp_control.scoring.bounds import clopper_pearson
 from vdp_control.scoring.certificate import Failure, Statistical
+from vdp_control.simulation.episodes import draw_episodes, run_episodes
 
-BATCH_STEPS = 2**19
 BETWEEN_COMMANDS = 0.1
 """The share of its range by which a state may pass a limit between commands. The MPC keeps limits
 only at the commands, so a loop that rides on one bulges past it a little in between."""
@@ -43,7 +43,7 @@ def sample_episodes(
 ) -> Statistical:
     """Run the network and the MPC through the same episodes, a batch at a time.
 
-    `band` and `noise` are (nx,). The other arguments are described in `certification.Settings`.
+    `band` and `noise` are (nx,). The other arguments are described in `CertifySettings`.
     """
     problem, names = policy.problem, policy.problem.state_names
     mpc = MPC(problem)

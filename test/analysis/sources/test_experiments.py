@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 
 from vdp_control import MPC, load_problem
-from vdp_control.analysis.sources import imitation, slides_theory, sweep, twenty_points
-from vdp_control.analysis.sources.comparison import compare
-from vdp_control.control.run import Run
+from vdp_control.analysis.sources import paper_imitation, slides_theory, sweep, twenty_points
+from vdp_control.analysis.sources.findings import compare
 from vdp_control.learning import paper
+from vdp_control.simulation.result import Run
 
 PROBLEM = load_problem("van_der_pol")
 
 
 @pytest.fixture(scope="module")
 def recording():
-    return imitation.record(MPC(PROBLEM), 2160, seed=0)
+    return paper_imitation.record(MPC(PROBLEM), 2160, seed=0)
 
 
 def test_the_plants_known_step():
@@ -36,8 +36,8 @@ def test_the_mpcs_known_first_moves(z, u):
 def test_both_closed_loops_follow_the_test_references(monkeypatch):
     monkeypatch.setattr(paper, "EPOCHS", 50)
     mpc = MPC(PROBLEM)
-    result = imitation.imitate(imitation.PAPER, mpc, seed=3)
-    z, u = imitation.record(mpc, 3600, seed=3)
+    result = paper_imitation.imitate(paper_imitation.PAPER, mpc, seed=3)
+    z, u = paper_imitation.record(mpc, 3600, seed=3)
     assert result.labels == pytest.approx(u[2880:])
     for run in (result.mpc, result.network):
         assert run.x[0].tolist() == [-0.3, 0]

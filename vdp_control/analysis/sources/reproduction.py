@@ -10,9 +10,9 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from vdp_control.analysis import formulas
-from vdp_control.analysis.claims import Claim
-from vdp_control.analysis.sources import imitation, slides_theory, sweep, twenty_points
-from vdp_control.analysis.sources.comparison import Comparison, compare
+from vdp_control.analysis.claims import PublishedClaim
+from vdp_control.analysis.sources import paper_imitation, slides_theory, sweep, twenty_points
+from vdp_control.analysis.sources.findings import Comparison, compare
 from vdp_control.control.mpc import MPC
 from vdp_control.problem.loading import load_problem
 
@@ -26,10 +26,10 @@ class Reproduction:
     """Each experiment's runs, in the order of the seeds. Figures show the first."""
 
     seeds: Sequence[int]
-    paper: list[imitation.Imitation]
+    paper: list[paper_imitation.Imitation]
     random_points: list[twenty_points.TwentyPoints]
     first_points: list[twenty_points.TwentyPoints]
-    slides: list[imitation.Imitation]
+    slides: list[paper_imitation.Imitation]
     linear: list[slides_theory.SlidesRun]
     relu_normal: list[slides_theory.SlidesRun]
     relu_near_zero: list[slides_theory.SlidesRun]
@@ -38,10 +38,10 @@ class Reproduction:
     def tables(self) -> dict[str, dict[str, Comparison]]:
         """Return each experiment's quantities, beside what its source prints."""
         scored: dict[str, tuple[Sequence[Any], Any]] = {
-            "paper_imitation": (self.paper, imitation.PAPER.published),
+            "paper_imitation": (self.paper, paper_imitation.PAPER.published),
             "paper_20_random_points": (self.random_points, twenty_points.PUBLISHED),
             "paper_first_20_points": (self.first_points, twenty_points.PUBLISHED),
-            "slides_imitation": (self.slides, imitation.SLIDES.published),
+            "slides_imitation": (self.slides, paper_imitation.SLIDES.published),
             "slides_relu_normal": (self.relu_normal, slides_theory.PUBLISHED),
             "slides_relu_near_zero": (self.relu_near_zero, slides_theory.PUBLISHED),
         }
@@ -89,27 +89,31 @@ def reproduce(seeds: Sequence[int], *, progress: bool = False) -> Reproduction:
     def each(items: Iterable[Item], title: str) -> Iterable[Item]:
         return tqdm(list(items), desc=title, unit="run", disable=not progress)
 
-    paper, slides = imitation.PAPER, imitation.SLIDES
+    paper, slides = paper_imitation.PAPER, paper_imitation.SLIDES
     paper_mpc, slides_mpc = MPC(load_problem(paper.problem)), MPC(load_problem(slides.problem))
     random_points, first_points, linear, normal, near_zero = [], [], [], [], []
     with threadpool_limits(1):  # the matrices are too small to share out
         for seed, draw in each(product(seeds, range(DRAWS)), "descents"):
             rng, n = np.random.default_rng([seed, draw]), twenty_points.POINTS
-            z, u = imitation.record(paper_mpc, paper.parts[0].stop, seed)
+            z, u = paper_imitation.record(paper_mpc, paper.parts[0].stop, seed)
             rows = rng.choice(len(z), n, replace=False)
             random_points.append(twenty_points.descend_on(z[rows], u[rows], rng))
             first_points.append(twenty_points.descend_on(z[:n], u[:n], rng))
-            z, u = imitation.record(slides_mpc, slides.parts[0].stop, seed)
+            z, u = paper_imitation.record(slides_mpc, slides.parts[0].stop, seed)
             linear.append(slides_theory.linear_run(rng))
             normal.append(slides_theory.relu_run(z, u, 1.0, rng))
             near_zero.append(slides_theory.relu_run(z, u, slides_theory.NEAR_ZERO, rng))
     grid = product(sweep.HORIZONS, sweep.MOVE_WEIGHTS)
     return Reproduction(
         seeds=seeds,
-        paper=[imitation.imitate(paper, paper_mpc, k) for k in each(seeds, "paper's network")],
+        paper=[
+            paper_imitation.imitate(paper, paper_mpc, k) for k in each(seeds, "paper's network")
+        ],
         random_points=random_points,
         first_points=first_points,
-        slides=[imitation.imitate(slides, slides_mpc, k) for k in each(seeds, "slides' network")],
+        slides=[
+            paper_imitation.imitate(slides, slides_mpc, k) for k in each(seeds, "slides' network")
+        ],
         linear=linear,
         relu_normal=normal,
         relu_near_zero=near_zero,
@@ -117,7 +121,7 @@ def reproduce(seeds: Sequence[int], *, progress: bool = False) -> Reproduction:
     )
 
 
-def _count(claims: Sequence[Claim]) -> dict[str, int]:
+def _count(claims: Sequence[PublishedClaim]) -> dict[str, int]:
     return {
         "runs": len(claims),
         "broken": sum(bool(claim.broken.any()) for claim in claims),

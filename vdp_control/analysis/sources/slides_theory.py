@@ -6,10 +6,10 @@ import numpy as np
 
 from vdp_control.analysis import claims, formulas
 from vdp_control.analysis.architecture import slides_model, unit_rows
-from vdp_control.analysis.claims import Claim
+from vdp_control.analysis.claims import PublishedClaim
 from vdp_control.analysis.descent import Descent, descend, schedule
 from vdp_control.analysis.regression import NetworkRegression
-from vdp_control.analysis.spectrum import Kernel
+from vdp_control.analysis.spectrum import TangentKernel
 from vdp_control.arrays import Array
 from vdp_control.learning.perceptron import Perceptron
 
@@ -34,7 +34,7 @@ class SlidesRun:
     """A run with the curves that speak of it, by their names in `claims`."""
 
     run: Descent
-    claims: dict[str, Claim]
+    claims: dict[str, PublishedClaim]
 
     def curve_scores(self) -> dict[str, float]:
         ratio = self.claims["slides"].ratio[1:]
@@ -64,7 +64,7 @@ def linear_run(rng: np.random.Generator) -> SlidesRun:
     s = directions[:, :3] * np.sqrt(EIGENVALUES)
     no_bias = np.array([np.nan, np.nan, np.nan, 0])
     training = NetworkRegression(Perceptron((3, 1)), s, y, frozen=no_bias)
-    run = descend(Kernel(training, np.zeros(3)), H, CHECKPOINTS)
+    run = descend(TangentKernel(training, np.zeros(3)), H, CHECKPOINTS)
     return SlidesRun(run, claims.error_claims(run))
 
 
@@ -76,7 +76,7 @@ def relu_run(z: Array, u: Array, spread: float, rng: np.random.Generator) -> Sli
     s, rows = unit_rows(z[:, :3]), rng.choice(len(z), POINTS, replace=False)
     learner = slides_model(Perceptron((3, WIDTH, 1), "relu"), rng, spread)
     training, population = learner.training(s[rows], u[rows]), learner.training(s, u)
-    run = descend(Kernel(training, learner.theta), H, CHECKPOINTS)
+    run = descend(TangentKernel(training, learner.theta), H, CHECKPOINTS)
     loss, zero_loss = np.array([*map(population.mse, run.thetas)]), float(np.mean(u**2))
     return SlidesRun(
         run,

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vdp_control.analysis.sources.comparison import Comparison, compare
+from vdp_control.analysis.sources.findings import Comparison, compare
 from vdp_control.control.mpc import MPC
-from vdp_control.control.run import Run
-from vdp_control.control.simulator import simulate
 from vdp_control.problem.loading import load_problem
+from vdp_control.simulation.result import Run
+from vdp_control.simulation.simulator import simulate
 
 HORIZONS = (3, 5, 7, 10)
 MOVE_WEIGHTS = (0.01, 0.1, 1.0)

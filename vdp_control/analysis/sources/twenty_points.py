@@ -6,9 +6,9 @@ import numpy as np
 
 from vdp_control.analysis import formulas
 from vdp_control.analysis.architecture import plain_network
-from vdp_control.analysis.claims import LEAST_FALL, Claim, levels
+from vdp_control.analysis.claims import LEAST_FALL, PublishedClaim, levels
 from vdp_control.analysis.descent import Descent, descend
-from vdp_control.analysis.spectrum import Kernel, Spectrum
+from vdp_control.analysis.spectrum import Spectrum, TangentKernel
 from vdp_control.arrays import Array
 from vdp_control.learning.perceptron import Perceptron
 
@@ -25,7 +25,7 @@ class TwentyPoints:
 
     run: Descent
     spectra: list[Spectrum]
-    curve: Claim
+    curve: PublishedClaim
 
     def scores(self) -> dict[str, float]:
         first, floors = self.spectra[0], [spectrum.floor for spectrum in self.spectra]
@@ -46,9 +46,13 @@ def descend_on(z: Array, u: Array, rng: np.random.Generator) -> TwentyPoints:
     """Train the paper's network on raw samples z (20, 4) and u (20, 1)."""
     learner = plain_network(Perceptron((4, 10, 1), "relu"), rng)
     h = 2 * LEARNING_RATE / len(z)
-    run = descend(Kernel(learner.training(z, u), learner.theta), h, np.arange(0, STEPS + 1, 100))
+    run = descend(
+        TangentKernel(learner.training(z, u), learner.theta), h, np.arange(0, STEPS + 1, 100)
+    )
     spectra = [spectrum.above(THRESHOLD) for spectrum in run.spectra]
     a, b, _ = levels(spectra[0])
     curve = formulas.paper_error(a, b, THRESHOLD, h, run.steps)
     useless = (1 - LEAST_FALL) * run.errors[0]
-    return TwentyPoints(run, spectra, Claim("estimate", run.steps, curve, run.errors, useless))
+    return TwentyPoints(
+        run, spectra, PublishedClaim("estimate", run.steps, curve, run.errors, useless)
+    )

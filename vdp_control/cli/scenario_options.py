@@ -1,0 +1,78 @@
+"""The arguments that `simulate` and `run` share.
+
+The defaults of the settings are left to `simulation.scenario.Scenario`, which is too slow to import
+for `--help`. An option that is not given arrives as None, which that class takes as left out.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from vdp_control.cli.options import json_option, seed_option
+from vdp_control.errors import RunError
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def values_option(
+    flag: str, text: str, metavar: str = "NAME=VALUE,..."
+) -> Callable[[Command], Command]:
+    """Declare an option that can be repeated, and arrives as one text."""
+    return click.option(
+        flag,
+        metavar=metavar,
+        multiple=True,
+        callback=lambda context, option, given: ", ".join(given) or None,
+        help=text,
+    )
+
+
+guard_option = click.option(
+    "--guard",
+    type=click.Choice(["mpc", "safe", "off"]),
+    default="mpc",
+    help="What answers where the model is not trusted.",
+)
+_OPTIONS = [
+    click.argument("problem", required=False),
+    click.option("--model", metavar="FILE", help="Control with this model instead of the MPC."),
+    guard_option,
+    click.option("--max-iterations", type=click.IntRange(min=1), help="Cap the MPC's work a step."),
+    click.option("--duration", type=float, default=60.0, help="Simulated seconds."),
+    seed_option,
+    click.option("--bag", type=click.Path(), metavar="DIR", help="Record to this new folder."),
+    click.option("--realtime", is_flag=True, help="Keep to the clock instead of running flat out."),
+    values_option(
+        "--reference",
+        "random (the default), a number, sine(AMPLITUDE,PERIOD[,CENTRE]) or steps(TIME:VALUE,...).",
+        "[NAME=]SIGNAL,...",
+    ),
+    values_option("--start", "The first state, in place of the problem's."),
+    values_option("--u-prev", "The command before the first, in place of the problem's."),
+    values_option("--noise", "Standard deviation of the sensor noise, in each state's units."),
+    values_option("--disturbance", "A constant added to an input, or to a state's derivative."),
+    values_option("--parameters", "The plant's parameters, where they differ from the model's."),
+    click.option("--delay", type=float, help="Seconds before a command acts on the plant."),
+    click.option("--compensate-delay", type=float, help="Seconds of delay to predict across."),
+    click.option(
+        "--estimate-disturbance", is_flag=True, help="Estimate and cancel an input disturbance."
+    ),
+    click.option("--estimate-steps", type=float, help="Time constant of that estimate, in steps."),
+    json_option,
+]
+
+
+def scenario_options(command: Command) -> Command:
+    """Add problem, model, guard, max_iterations, bag, realtime, as_json and `Scenario`'s fields."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def check_solved(statuses: dict[str, int]) -> None:
+    """Raise RunError if a solve failed in a run, given the counts of its statuses."""
+    from vdp_control.control.loop import FAILED
+
+    if failed := sum(count for status, count in statuses.items() if FAILED in status):
+        raise RunError(f"at {failed} of {sum(statuses.values())} steps {FAILED}")

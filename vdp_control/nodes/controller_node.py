@@ -1,0 +1,226 @@
+"""mpc_node and nn_node: one node around the `Loop`, with either controller."""
+
+import math
+import signal
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, ClassVar
+
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+from sensor_msgs.msg import JointState
+from std_srvs.srv import SetBool
+
+from vdp_control.control.building import build_controller
+from vdp_control.control.controller import Controller
+from vdp_control.control.loop import Answer, Loop
+from vdp_control.errors import InputError, RunError, VdpError
+from vdp_control.messages.sample_message import SampleEncoder, source_of
+from vdp_control.messages.wiring import load_wiring
+from vdp_control.network.file import read_model
+from vdp_control.nodes.actuators import Actuators
+from vdp_control.nodes.base import QUEUE, BaseNode, run_node
+from vdp_control.nodes.clock import MISSING, SimulatedClock, SteadyClock
+from vdp_control.nodes.health import Health
+from vdp_control.nodes.parameters import ControllerParameters, MpcParameters, NnParameters
+from vdp_control.nodes.polling import Poller
+from vdp_control.nodes.problem_topic import advertise_problem
+from vdp_control.nodes.progress import Progress
+from vdp_control.nodes.spin import Spinner
+from vdp_control.nodes.subscribers import ReferenceSubscriber, StateSubscriber, label
+from vdp_control.problem.loading import load_problem
+from vdp_control.reading.assignments import split
+from vdp_control.scoring.clearance import check_cleared
+
+LINGER = 0.1
+"""Seconds for the last messages to be delivered before the node leaves the graph."""
+
+
+class ControllerNode(BaseNode[ControllerParameters]):
+    """Carries messages to the loop, and its answers back."""
+
+    settable: ClassVar[tuple[str, ...]] = ("enabled",)
+    stop_signals = (*BaseNode.stop_signals, signal.SIGTSTP)  # Ctrl-Z would leave a command applied
+
+    def __init__(self, ros: Node, spinner: Spinner, parameters: ControllerParameters) -> None:
+        super().__init__(ros, spinner, parameters)
+        controller = self._build(parameters.model)
+        problem = controller.problem
+        wiring = load_wiring(parameters.wiring or None, problem)
+        self._loop = loop = Loop(
+            controller,
+            parameters,
+            topics={label(port): port.slots for port in wiring.states},
+            lockstep=self.lockstep,
+            enabled=parameters.enabled,
+        )
+        if wiring.constants:
+            loop.on_reference(list(wiring.constants.values()), 0, list(wiring.constants))
+        self._answered, self._ready = 0, not wiring.references  # a simulated plant waits for these
+        self._poller = Poller(0.0 if self.lockstep else parameters.poll)
+        self._on_sim_time = ros.get_parameter("use_sim_time").value and not self.lockstep
+        self._clock = SimulatedClock(self, problem.step) if self._on_sim_time else SteadyClock(self)
+        self._clock_fault_due = 0.0
+
+        self._actuators = Actuators(self, wiring.inputs, self._clock)
+        self._encode_sample = SampleEncoder(problem).encode
+        self._publish_sample = self.advertise(JointState, "sample", depth=QUEUE)
+        self._publish_problem = advertise_problem(self)
+        self._publish_problem(problem)
+        self._progress = Progress(self)
+        ros.add_on_set_parameters_callback(self._on_parameters)
+        ros.create_service(SetBool, "~/enable", self._on_enable)
+        parameters.apply()
+
+        stamp = self._clock.stamp if self._on_sim_time else None
+        # The first port paces the loop, so it is handled last.
+        self._states = [StateSubscriber(self, port, stamp) for port in reversed(wiring.states)]
+        self._starting = self._states.copy()
+        fields = {s.name: (each, s.field.path) for each in self._states for s in each.port.signals}
+        self._references = [
+            ReferenceSubscriber(self, port, fields, self._on_reference)
+            for port in wiring.references
+        ]
+        self._health = Health(
+            self, loop, self._clock, self._states, self._references, self._actuators
+        )
+
+    def settle(self) -> float:
+        loop, clock, real = self._loop, self._clock, self.spinner.woke
+        if self._starting:
+            self._learn_frames()
+        in_time = not self._on_sim_time or self._watch_clock(real)
+        for state in self._states:
+            if state.unread:
+                (stamp, values), state.unread = state.unread, None
+                now = clock.now(real, stamp)
+                if in_time:
+                    self._send(loop.on_state(values, stamp, now, state.label))
+        self._send(loop.check(clock.now(real)))
+        if self.lockstep and loop.fault and loop.problem.u_safe is None:
+            raise RunError(f"{loop.fault}, and there is no `safe` command to send")
+        if self.simulated and self._ready:
+            self._progress.report(self._answered)
+            if self._answered == self._progress.end:
+                loop.disable()  # the plant's silence from here on is no fault
+        self._health.update(real)
+        checks_at = clock.real_time(loop.next_check)
+        return min(checks_at, self._actuators.repeat(real), self._poller.wake_at(real))
+
+    def close(self) -> None:
+        if self.lockstep:
+            return
+        self._let_go(self._loop.safe("shutdown"))
+        self._health.update(time.monotonic())
+        while (due := self._actuators.repeat(time.monotonic())) < math.inf:
+            time.sleep(max(due - time.monotonic(), 0))
+        time.sleep(LINGER * self._loop.enabled)
+
+    def summary(self) -> dict[str, Any]:
+        counts = {str(status): count for status, count in self._health.statuses.items()}
+        return super().summary() | {"statuses": counts, "warnings": [*self._health.warned]}
+
+    def _learn_frames(self) -> None:
+        """Do what had to wait for the first message of a state topic."""
+        for state in [state for state in self._starting if state.unread]:
+            self._starting.remove(state)
+            if state is self._states[-1]:
+                world = state.frame(state.port.signals[0].field.path) or ""
+                has_body = state.port.msgtype.endswith("/Odometry")
+                self._actuators.use_frames(world, (has_body and state.frame("twist.")) or "")
+            for reference in self._references:
+                reference.retry()
+
+    def _watch_clock(self, real: float) -> bool:
+        """Say whether simulated time runs. While it has stopped, send the safe command."""
+        loop = self._loop
+        loop.deadline = loop.problem.step * self._clock.slowdown
+        if not self._clock.has_stopped(real):
+            return bool(self._clock.stamp())
+        if real >= self._clock_fault_due:
+            self._clock_fault_due = real + loop.problem.step
+            self._send(loop.safe(MISSING))
+        return False
+
+    def _on_reference(self, values: Sequence[float], stamp: int, slots: Sequence[int]) -> None:
+        self._send(self._loop.on_reference(values, stamp, slots))
+        self._ready = True
+
+    def _send(self, answer: Answer | None, began: float | None = None) -> None:
+        if answer is None:
+            return
+        stamp, command, z, u, status, compute_time, _ = answer
+        self._actuators.send(stamp, command.tolist())
+        latency = time.monotonic() - (began or self.spinner.woke)
+        sample = [*z.tolist(), *u.tolist(), compute_time, latency]
+        self._publish_sample(self._encode_sample(stamp, source_of(status), sample))
+        self._health.status, self._answered = status, stamp
+        self._health.statuses[status] += 1
+        self._poller.answered(self.spinner.woke)
+
+    def _let_go(self, answer: Answer | None) -> None:
+        """Send the last command before a silence."""
+        if answer:
+            self._send(answer, time.monotonic())
+            self._actuators.begin_repeats(time.monotonic())
+
+    def _on_enable(self, request: Any, response: Any) -> Any:
+        [result] = self.ros.set_parameters([Parameter("enabled", value=request.data)])
+        response.success = result.successful
+        response.message = "enabled" if self._loop.enabled else "disabled"
+        return response
+
+    def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
+        changes = {parameter.name: parameter.value for parameter in parameters}
+        try:
+            if "model" in changes:
+                self._swap(changes["model"])
+        except VdpError as error:
+            self.log.error(f"kept the old model: {error}")
+            return SetParametersResult(successful=False, reason=str(error))
+        with self.spinner.lock:
+            if changes.get("enabled") is True:
+                self._loop.enable()
+            elif changes.get("enabled") is False:
+                self._let_go(self._loop.disable())
+        return SetParametersResult(successful=True)
+
+    def _swap(self, model: str) -> None:
+        if self._loop.enabled or not model:
+            raise InputError("disable the controller, then set `model` to a file")
+        controller = self._build(model)  # outside the lock, as it may have to compile
+        with self.spinner.lock:
+            self._loop.swap(controller)
+            self._publish_problem(controller.problem)
+
+    def _build(self, model: str) -> Controller:
+        settings, cap = self.parameters, self.parameters.max_iterations
+        if isinstance(settings, NnParameters):
+            problem = settings.load() if settings.problem else None
+            network, guard = read_model(model), settings.guard
+            if not self.simulated:
+                allow = split(settings.allow.strip("[]"))
+                check_cleared(network, guarded=guard != "off", allow=allow, option="allow:={}")
+            controller = build_controller(problem, network, guard=guard, max_iterations=cap)
+        else:
+            problem = settings.load()
+            if isinstance(settings, MpcParameters) and settings.horizon is not None:
+                problem = load_problem(problem, horizon=settings.horizon)
+            controller = build_controller(problem, max_iterations=cap)
+        unsafe = [name for name, u in controller.problem.inputs.items() if u.safe is None]
+        if unsafe and (settings.require_safe or settings.wiring):
+            raise InputError(
+                f"{model or controller.problem.name} cannot be deployed: in its problem, give a "
+                f"`safe` value to {', '.join(unsafe)}"
+            )
+        return controller
+
+
+class NnNode(ControllerNode):
+    settable = ("enabled", "model")
+
+
+mpc_main = partial(run_node, "mpc_node", ControllerNode)
+nn_main = partial(run_node, "nn_node", NnNode)

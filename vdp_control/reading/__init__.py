@@ -1,0 +1,1 @@
+"""What users type and save: YAML documents, fields, formulas, settings and files."""

@@ -1,0 +1,93 @@
+"""Figures of a network's commands beside the MPC's."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.colors import CenteredNorm, LogNorm, Normalize
+from matplotlib.figure import Figure
+
+from vdp_control.arrays import Array
+from vdp_control.figures import BLUE, COLOURS, GREY, legend, panels
+from vdp_control.scoring.commands import CommandErrors
+from vdp_control.scoring.scores import Evaluation
+from vdp_control.simulation.points import nominal_box
+
+_DOTS, _GRID, _LAW_INPUTS = 25_000, 56, 4  # points in a scatter plot, along a slice; inputs drawn
+
+
+def agreement_figure(errors: Mapping[str, CommandErrors]) -> Figure:
+    """Draw each network's command, and its error, against the MPC's command."""
+    names = next(iter(errors.values())).problem.input_names
+    figure, axes = panels(2 * len(names), columns=2 if len(names) <= 3 else 4)
+    for i, name in enumerate(names):
+        commands, residuals = axes[2 * i : 2 * i + 2]
+        for colour, (label, e) in zip(COLOURS[1:], errors.items(), strict=False):
+            rows = slice(None, None, len(e.z) // _DOTS + 1)
+            theirs, ours = e.u_mpc[rows, i], e.u_network[rows, i]
+            commands.plot(theirs, ours, ".", ms=2.5, color=colour, label=label)
+            residuals.plot(theirs, ours - theirs, ".", ms=2.5, color=colour)
+        commands.axline((theirs[0], theirs[0]), slope=1, color=GREY, lw=0.8)
+        commands.set(xlabel=f"{name}, MPC", ylabel=f"{name}, network")
+        residuals.set(xlabel=f"{name}, MPC", ylabel="network − MPC")
+    return legend(figure)
+
+
+def typical_point(evaluation: Evaluation) -> Array:
+    """Return the z (nz,) through which `law_figure` cuts: the median along the MPC's episodes."""
+    return np.asarray(np.median(evaluation.trajectories.z, axis=0))
+
+
+def law_figure(evaluation: Evaluation) -> Figure:
+    """Draw both laws for the first few inputs, each over the two states that sway it most."""
+    problem, sampled = evaluation.mpc.problem, evaluation.range
+    box = nominal_box(problem)
+    shares = (sampled.z - sampled.z.mean(axis=0)) / np.ptp(box, axis=1)
+    sway = np.abs(shares.T @ sampled.u_mpc)[: max(problem.nx, 2)]
+    names = problem.input_names[:_LAW_INPUTS]
+    figure, axes = panels(3 * len(names), columns=3, height=2.8)
+    for k, name in enumerate(names):
+        i, j = sorted(np.argsort(sway[:, k])[-2:])
+        across, up = (np.linspace(low, high, _GRID) for low, high in box[[i, j]])
+        z = np.tile(typical_point(evaluation), (_GRID**2, 1))
+        z[:, i], z[:, j] = (grid.ravel() for grid in np.meshgrid(across, up))
+        theirs, solved = evaluation.mpc.solve_batch(z)
+        theirs[~solved] = np.nan
+        ours = evaluation.policy.batch(z)
+        both = np.append(theirs[solved, k], ours[:, k])
+        scale = Normalize(both.min(), both.max())
+        pictures = [
+            ("MPC", theirs[:, k], "viridis", scale),
+            ("network", ours[:, k], "viridis", scale),
+            ("network − MPC", ours[:, k] - theirs[:, k], "RdBu_r", CenteredNorm()),
+        ]
+        for ax, (title, u, colours, norm) in zip(axes[3 * k :], pictures, strict=False):
+            mesh = ax.pcolormesh(across, up, u.reshape(_GRID, _GRID), cmap=colours, norm=norm)
+            ax.set_title(f"{name}, {title}", size="medium")
+            ax.set(xlabel=problem.z_names[i], ylabel=problem.z_names[j])
+            figure.colorbar(mesh, ax=ax)
+    return figure
+
+
+def error_map(errors: Mapping[str, CommandErrors]) -> Figure:
+    """Draw the RMS error over the two entries of z on which it depends most, for each set."""
+    figure, axes = panels(len(errors), columns=2, height=3.8)
+    for ax, (title, e) in zip(axes, errors.items(), strict=True):
+        i, j = e.hotspot.axes
+        percent = np.maximum(100 * e.relative, 1e-9)
+        cells = ax.hexbin(
+            e.z[:, i],
+            e.z[:, j],
+            percent,
+            reduce_C_function=lambda values: np.sqrt(np.mean(np.square(values))),
+            gridsize=24,
+            cmap="YlOrBr",
+            norm=LogNorm(),
+            linewidths=0.2,
+        )
+        cells.set_clim(vmin=cells.get_clim()[1] / 100)
+        figure.colorbar(cells, ax=ax, label="RMS error, % of the input's span", extend="min")
+        worst = e.z[e.relative.argmax()]
+        ax.plot(worst[i], worst[j], "X", color=BLUE, mec="white", ms=11, label="worst point")
+        ax.set(title=title, xlabel=e.problem.z_names[i], ylabel=e.problem.z_names[j])
+        ax.grid(visible=False)
+    return legend(figure)

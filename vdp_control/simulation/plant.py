@@ -1,0 +1,85 @@
+"""A simulated plant, which may differ from its model."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from vdp_control.arrays import Array
+from vdp_control.control.delay import DelayedModel
+from vdp_control.errors import InputError, RunError
+from vdp_control.native.program import Program
+from vdp_control.problem.checks import check_dynamics
+from vdp_control.problem.problem import Problem
+from vdp_control.reading.assignments import assigned, assigned_vector, written
+from vdp_control.reading.fields import finite
+from vdp_control.simulation.scenario import PlantSettings
+
+
+class Plant:
+    """Steps the problem's dynamics, with the noise, disturbance, delay and parameters given.
+
+    `x` is the true state, (nx,), `u_start` the command before the first, and `k` the step number.
+    """
+
+    def __init__(self, problem: Problem, settings: PlantSettings | None = None) -> None:
+        settings = settings or PlantSettings()
+        states, inputs = problem.state_names, problem.input_names
+        start = assigned_vector(settings.start, states, "start", problem.x_start)
+        self.u_start = assigned_vector(settings.u_prev, inputs, "u_prev", problem.u_start)
+        self._noise = assigned_vector(settings.noise, states, "noise")
+        if (self._noise < 0).any():
+            raise InputError("noise: a standard deviation cannot be negative")
+        self._rng = np.random.default_rng(settings.seed) if self._noise.any() else None
+        self.problem, self.k = problem, 0
+
+        actual, bias = _actual_plant(problem, settings)
+        model = DelayedModel(actual, settings.delay)
+        model.fill(self.u_start)
+        u = np.zeros(problem.nu)
+
+        def step() -> bool:
+            model.send(u)
+            x = np.zeros(len(start))
+            x[:] = start
+            model.advance(x, bias)
+            for i in range(len(x)):
+                if not math.isfinite(x[i]):
+                    return False
+            start[:] = x
+            return True
+
+        program = Program(step)
+        self.x, self._u, self._step = program.view(start), program.view(u), program.bare()
+
+    def measure(self) -> Array:
+        """Return the state as the sensors give it, (nx,). Each call draws new noise."""
+        if self._rng is None:
+            return self.x.copy()
+        return self.x + self._noise * self._rng.standard_normal(len(self.x))
+
+    def step(self, u: ArrayLike) -> None:
+        """Send the command u, (nu,), and let one step pass. Raise RunError if x blows up."""
+        self._u[:] = u
+        if not self._step():
+            problem = self.problem
+            where = written([*problem.states, *problem.inputs], [*self.x, *self._u])
+            raise RunError(
+                f"the plant diverged at {self.k * problem.step:g} s: "
+                f"the step from {where} is not finite"
+            )
+        self.k += 1
+
+
+def _actual_plant(problem: Problem, settings: PlantSettings) -> tuple[Problem, Array]:
+    """Return the problem that the plant really follows, and the bias on its inputs, (nu,)."""
+    parameters = assigned(settings.parameters, tuple(problem.parameters), "parameters", finite)
+    names = problem.input_names + (problem.state_names if "=" in settings.disturbance else ())
+    pushes = assigned(settings.disturbance, names, "disturbance", finite)
+    bias = np.array([pushes.pop(name, 0.0) for name in problem.input_names])
+    dynamics = {name: f"{problem.dynamics[name].text} + {push!r}" for name, push in pushes.items()}
+    changes = {"parameters": parameters, "dynamics": dynamics}
+    actual = problem.replace(**{key: change for key, change in changes.items() if change})
+    if parameters:
+        check_dynamics(actual, f"{problem.name} with {settings.parameters}")
+    return actual, bias
