@@ -16,7 +16,7 @@ import vdp_control as vc
 from benchmarks.timing import print_table
 from vdp_control.control.guard import fell_back
 from vdp_control.problem.loading import bundled_problems
-from vdp_control.scoring.scores import VIOLATION, Yardstick
+from vdp_control.scoring.scores import Yardstick
 
 HEADERS = ["Problem", "Exit", "Seconds", "CPU seconds", "MB", "Parameters"]
 HEADERS += ["RMSE, trajectories", "RMSE, range", "Cost / MPC", "Diverged", "Fallbacks %"]
@@ -45,7 +45,7 @@ def measure(problem, seed):
     half_span = np.ptp(policy.problem.u_limits, axis=1) / 2
     errors = yardstick.on_trajectories(policy), yardstick.on_range(policy)
     loop, guarded = yardstick.closed_loop(policy), yardstick.closed_loop(vc.Guard(policy))
-    fallbacks = fell_back(guarded.network.codes[guarded.mpc.violation <= VIOLATION])
+    fallbacks = fell_back(guarded.network.codes[~guarded.mpc.broke_limit])
     return [
         policy.problem.name,
         os.waitstatus_to_exitcode(status),

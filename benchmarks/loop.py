@@ -10,7 +10,7 @@ from vdp_control.control.loop import Loop
 from vdp_control.control.settings import LoopSettings
 from vdp_control.problem.loading import bundled_problems
 from vdp_control.simulation.plant import Plant
-from vdp_control.simulation.references import References
+from vdp_control.simulation.schedule import Schedule
 
 STEPS = 5000
 
@@ -35,7 +35,11 @@ class Timed:
 def step_times(mpc, settings):
     """Return the median microseconds in the loop, less the controller, and in the plant."""
     problem, controller = mpc.problem, Timed(mpc)
-    loop, plant, references = Loop(controller, settings), Plant(problem), References(problem)
+    loop, plant, references = (
+        Loop(controller, settings),
+        Plant(problem),
+        Schedule.references(problem),
+    )
     times = np.empty((2, STEPS))
     for k in range(STEPS):
         loop.on_reference(references(k))

@@ -9,9 +9,12 @@ import onnx
 from vdp_control import load_problem
 from vdp_control.network.file import Model, build_model, read_network
 from vdp_control.network.network import Network
-from vdp_control.simulation.points import nominal_box as box
 
 OSCILLATOR_AT_REST = {"x1": "x1", "x2": "0", "u": "x1"}
+
+
+def box(problem):
+    return problem.layout.box.copy()
 
 
 def points(problem, n, seed=0):

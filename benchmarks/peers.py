@@ -1,6 +1,6 @@
 """The same MPC in other tools, each set up to be as fast as we know how.
 
-Each peer is called like a controller. `reference` is IPOPT, which the tests compare with.
+Each peer is called like a controller. They take problems with no outputs, signals or preview.
 """
 
 import subprocess
@@ -11,8 +11,7 @@ from pathlib import Path
 import casadi as ca
 import numpy as np
 
-from vdp_control.native.dynamics import slope
-from vdp_control.problem.discretisation import rk4
+from vdp_control.problem.maths import Maths
 
 TOLERANCE = 1e-6
 CASADI = Path(ca.__file__).parent
@@ -21,21 +20,15 @@ CASADI = Path(ca.__file__).parent
 def dynamics(p):
     """Return one command step as a CasADi function of x and u."""
     x, u = ca.SX.sym("x", p.nx), ca.SX.sym("u", p.nu)
-    end = x
-    for _ in range(p.substeps):
-        end = rk4(lambda x: slope(p, x, u), end, p.step / p.substeps)
-    return ca.Function("F", [x, u], [end])
+    return ca.Function("F", [x, u], [Maths(p).step(x, u, ca.SX(0, 1))])
 
 
 def residuals(p, x, r, u=None, u_prev=None):
     """Return the vector whose sum of squares is a stage's cost or, without u, the terminal one."""
-    target = ca.SX.zeros(p.nx)
-    for i, state in enumerate(p.r_index):
-        target[int(state)] = r[i]
-    terms = [(p.w_terminal if u is None else p.w_track, x - target)]
-    if u is not None:
-        terms += [(p.w_move, u - u_prev), (p.w_effort, u - p.u_trim)]
-    return ca.vertcat(*(w[i] ** 0.5 * e[int(i)] for w, e in terms for i in np.flatnonzero(w)))
+    maths, idle = Maths(p), ca.SX.zeros(p.nu)
+    weights = p.w_terminal if u is None else np.r_[p.w_track, p.w_move, p.w_effort]
+    errors = maths.residuals(x, maths.target(r), *((idle, idle) if u is None else (u, u_prev)))
+    return ca.vertcat(*(weights[i] ** 0.5 * errors[int(i)] for i in np.flatnonzero(weights)))
 
 
 def single_shooting(p):
@@ -93,26 +86,6 @@ def multiple_shooting(p):
     bounds = {"lbx": lbx, "ubx": ubx, "lbg": -np.array(widths), "ubg": np.array(widths)}
     guess = ca.vertcat(*[node(x0, u_prev), u_prev / span] * N, node(x0, u_prev))
     return nlp, bounds, ca.Function("guess", [z], [guess]), len(scale)
-
-
-def reference(p):
-    """Return a function of z that gives IPOPT's first command, or None where IPOPT fails."""
-    nlp, bounds, guess, first = multiple_shooting(p)
-    ipopt = {"tol": 1e-11, "print_level": 0, "sb": "yes", "bound_relax_factor": 0, "mu_init": 1e-3}
-    solver = ca.nlpsol("ipopt", "ipopt", nlp, {"ipopt": ipopt, "print_time": False})
-
-    def solve(z, nodes=None):
-        """`nodes` is a plan to start from: rows of the scaled (x[k], u[k-1])."""
-        start = guess(z)
-        if nodes is not None:
-            start = np.r_[
-                np.hstack([nodes[:-1, :first], nodes[1:, p.nx :]]).ravel(), nodes[-1, :first]
-            ]
-        plan = solver(x0=start, p=z, **bounds)["x"].full().ravel()
-        u = plan[first : first + p.nu] * np.ptp(p.u_limits, axis=1)
-        return u if solver.stats()["success"] else None
-
-    return solve
 
 
 class Generated:

@@ -12,12 +12,10 @@ import numpy as np
 import vdp_control as vc
 from benchmarks.mpc import OTHERS
 from benchmarks.timing import print_table
-from vdp_control.simulation.points import nominal_box
 
 PROBLEMS = ["van_der_pol", *OTHERS]
 FIRST_CALL = """
 import vdp_control as vc
-from vdp_control.simulation.points import nominal_box
 p = vc.load_problem({!r}, **{})
 vc.MPC(p)(p.x_start, p.r_range[:, 0], p.u_start)
 """
@@ -39,7 +37,7 @@ def first_use(name, overrides):
 def labels_a_second(name):
     """Return cold solves a second, at uniform points, on one core and on all."""
     problem = vc.load_problem(name)
-    box = nominal_box(problem)
+    box = problem.layout.box
     z = np.random.default_rng(0).uniform(*box.T, (2_000_000 // problem.horizon**2, problem.nz))
     mpc, cores, rates = vc.MPC(problem), os.sched_getaffinity(0), []
     mpc.solve_batch(z[:10])

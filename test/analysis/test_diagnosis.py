@@ -11,7 +11,6 @@ from vdp_control.learning.fitting import fit
 from vdp_control.learning.form import Form
 from vdp_control.learning.perceptron import Perceptron
 from vdp_control.network.file import build_model
-from vdp_control.simulation.points import nominal_box
 
 PROBLEM = load_problem("van_der_pol")
 
@@ -32,7 +31,7 @@ def trained(data, width, samples, rounds):
     theta = net.initial(rng)
     best = fit(form, net, theta, train, train, rounds=rounds, rng=rng, enough=lambda _: False)
     network = form.network(net, best.theta)
-    return build_model(PROBLEM, network, nominal_box(PROBLEM), {"train_mse": best.train_mse})
+    return build_model(PROBLEM, network, PROBLEM.layout.box, {"train_mse": best.train_mse})
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_a_wiring(inspect):
         ("states: {x: {topik: /imu, type: Imu}}", "did you mean 'topic'"),
         ("state: {x: {topic: /x, type: Float64}}", "valid: states, references, inputs"),
         ("states: {x: {range: [0, 1]}}", "step: is missing"),
-        ("states: {x: {range: [0, 1], scale: 2}}", "valid: range, limits, start"),
+        ("states: {x: {range: [0, 1], scale: 2}}", "valid: range, limits, soft, angle, start"),
     ],
 )
 def test_a_faulty_file_is_judged_as_what_it_is_meant_to_be(vdp, tmp_path, text, complaint):

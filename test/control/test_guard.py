@@ -7,8 +7,9 @@ from onnx.helper import make_node as node
 from benchmarks.guard import STEPS, admissible_episodes
 from benchmarks.networks import box, points, random_model, random_network, ruined, with_nodes
 from vdp_control import MPC, Guard, InputError, Outcome, Policy, load_policy, load_problem
-from vdp_control.control.guard import TOLERANCE, fell_back
+from vdp_control.control.guard import fell_back, refusals
 from vdp_control.network.file import build_model
+from vdp_control.problem.limits import LIMIT_TOLERANCE
 from vdp_control.simulation.episodes import run_episodes
 
 LIMITED = load_problem("van_der_pol_speed_limit")
@@ -28,8 +29,9 @@ def test_it_passes_exactly_the_commands_whose_rollout_keeps_the_limits():
         u = policy.model.graph(np.hstack([x, ref, u]))
         x = LIMITED.advance(x, u)
         fastest = np.maximum(fastest, abs(x[:, 1]))
-    keeps = fastest <= 0.3 + TOLERANCE * 0.6
+    keeps = fastest <= 0.3 + LIMIT_TOLERANCE * 0.6
     assert 20 < keeps.sum() < 280
+    assert (refusals(policy, z) != keeps).all()
     for row, passes in zip(z, keeps, strict=True):
         arguments = LIMITED.split(row)
         assert guard(*arguments) == pytest.approx((policy if passes else mpc)(*arguments), abs=1e-5)

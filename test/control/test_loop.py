@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from vdp_control import InputError, Outcome, Status, load_problem
 from vdp_control.control.loop import Loop
-from vdp_control.control.targets import MAX_SCHEDULED
+from vdp_control.control.timeline import MAX_SCHEDULED
 
 PROBLEM = load_problem("van_der_pol", inputs={"u": {"safe": -0.25, "start": 0.125}})
 STEP, X, NAN = 500_000_000, (1.0, 2.0), (1.0, math.nan)

@@ -10,11 +10,11 @@ import pytest
 from scipy.optimize import linprog
 
 import vdp_control as vc
-from benchmarks import peers
+from benchmarks.ipopt import Ipopt
 from vdp_control.simulation.episodes import draw_episodes, run_episodes
-from vdp_control.simulation.points import nominal_box
 
-ANSWERS = sorted((Path(__file__).parent / "answers").glob("*.csv"))
+ANSWERS = Path(__file__).parent / "answers"
+SET_POINTS = ["van_der_pol", "van_der_pol_speed_limit", "cart_pole", "stirred_tank", "quadcopter"]
 
 
 @pytest.fixture(scope="module")
@@ -28,14 +28,14 @@ def limited():
 
 
 def scattered(problem, count, seed=0):
-    box = nominal_box(problem)
+    box = problem.layout.box
     return np.random.default_rng(seed).uniform(*box.T, (count, problem.nz))
 
 
-@pytest.mark.parametrize("path", ANSWERS, ids=lambda path: path.stem)
-def test_stored_answers_warm_and_cold(path):
+@pytest.mark.parametrize("name", SET_POINTS)
+def test_stored_answers_warm_and_cold(name):
     """Each file has IPOPT's optimum at 400 closed-loop steps, then at 100 scattered points."""
-    problem = vc.load_problem(path.stem)
+    problem, path = vc.load_problem(name), ANSWERS / f"{name}.csv"
     mpc = vc.MPC(problem)
     z, expected = np.hsplit(np.loadtxt(path, delimiter=",", skiprows=1), [problem.nz])
     warm = np.array([mpc(*problem.split(row)) for row in z])
@@ -43,6 +43,36 @@ def test_stored_answers_warm_and_cold(path):
     assert ok.all()
     for u in (warm, cold):
         assert (np.abs(u - expected) / np.ptp(problem.u_limits, axis=1)).max() < 1e-4
+
+
+def stored_steps(problem):
+    """Yield the arguments of 120 closed-loop steps, each with N + 1 rows, and IPOPT's command."""
+    rows = problem.horizon + 1
+    sizes = np.cumsum([problem.nx, rows * problem.nr, problem.nu, rows * problem.ns])
+    for line in np.loadtxt(ANSWERS / f"{problem.name}.csv", delimiter=",", skiprows=1):
+        x, ref, u_prev, signals, u = np.split(line, sizes)
+        yield (x, ref.reshape(rows, -1), u_prev, signals.reshape(rows, -1)), u
+
+
+def gap(problem, u, expected):
+    return (np.abs(u - expected) / np.ptp(problem.u_limits, axis=1)).max()
+
+
+@pytest.mark.parametrize("name", ["race_car", "arm", "drone"])
+def test_stored_answers_of_the_robots_warm_and_cold(name):
+    problem = vc.load_problem(name)
+    warm, cold = vc.MPC(problem), vc.MPC(problem)
+    for arguments, expected in stored_steps(problem):
+        cold.reset()
+        assert max(gap(problem, mpc(*arguments), expected) for mpc in (warm, cold)) < 1e-4
+
+
+@pytest.mark.parametrize("name", ["mobile_robot", "swing_up"])
+def test_where_there_are_several_minima_ours_is_nearly_always_the_stored_one(name):
+    problem = vc.load_problem(name)
+    mpc = vc.MPC(problem)
+    gaps = [gap(problem, mpc(*arguments), u) for arguments, u in stored_steps(problem)]
+    assert sum(each >= 1e-4 for each in gaps) <= 4
 
 
 def random_problem(seed):
@@ -87,22 +117,79 @@ def random_problem(seed):
     )
 
 
+def random_robot(seed):
+    """The same, with signals, outputs, angles, soft limits, preview and formulas for numbers."""
+    rng, plain = np.random.default_rng([seed, 1]), random_problem(seed)
+    x0, x1, u0 = (
+        f"({name} / {size})"
+        for name, size in [
+            ("x0", plain.x_range[0, 1]),
+            ("x1", plain.x_range[1, 1]),
+            ("u0", plain.u_limits[0, 1]),
+        ]
+    )
+
+    def coin():
+        return bool(rng.random() < 0.5)
+
+    def limits(low, high):
+        return {"limits": [low, high]} | ({"soft": f"{rng.uniform(1, 300)} * k"} if coin() else {})
+
+    moving = {"hold": 1, "rate": 1}
+    return plain.replace(
+        parameters={"k": rng.uniform(0.5, 2), "half": "k / 2"},
+        states={
+            "heading": {"range": [-3, 3], "angle": True},
+            "x1": limits(*(0.6 * plain.x_range[1]).tolist()),
+        },
+        inputs={"u0": {"trim": f"{plain.u_trim[0]} * half", "rate": None}},
+        signals={
+            "wind": {"range": [-0.5, 0.5], "preview": coin(), **moving},
+            "post": {"range": [-1, 1], "preview": coin(), "angle": True},
+        },
+        outputs={
+            "tip": {"formula": f"sin({x0}) + 0.3 * {x1}^2 + wind", "range": [-1, 1]}
+            | limits(-1.6, 1.8),
+            "load": {"formula": f"{u0} + 0.2 * tanh({x0} + wind)", "range": [-1, 1]}
+            | limits(-0.7, 0.8),
+            "bearing": {"formula": "heading - post", "range": [-3, 3], "angle": True},
+        },
+        references={
+            "x0": {"preview": coin()},
+            "tip": {"range": [-1, 1], "preview": coin(), **moving},
+            "load": {"range": [-0.5, 0.5], "preview": coin(), **moving},
+            "heading": {"range": ["-pi", "pi"], "hold": 3},
+        },
+        dynamics={
+            "heading": f"0.3 * {u0} + 0.1 * sin(heading)",
+            "x0": f"{plain.dynamics['x0'].text} + half * wind * {plain.x_range[0, 1]}",
+        },
+        cost={
+            "track": {"tip": "k", "load": 0.2, "heading": 0.05, "bearing": 0.03},
+            "terminal": {"tip": 2, "heading": "half / 10"},
+        },
+    )
+
+
+@pytest.mark.parametrize("make", [random_problem, random_robot])
 @pytest.mark.parametrize("seed", range(8))
-def test_random_problems_agree_with_ipopt(seed):
-    problem = random_problem(seed)
-    mpc, ipopt = vc.MPC(problem), peers.reference(problem)
-    other_minima = 0
+def test_random_problems_agree_with_ipopt(make, seed):
+    problem = make(seed)
+    mpc, ipopt = vc.MPC(problem), Ipopt(problem)
+    other_minima = solved = 0
     for z in scattered(problem, 10):
-        u, expected = mpc(*problem.split(z)), ipopt(z)
+        arguments = problem.split(z)
+        u, expected = mpc(*arguments), ipopt(*arguments)
         if expected is None:
             assert mpc.status.outcome == vc.Outcome.INFEASIBLE
             continue
         assert mpc.status.outcome == vc.Outcome.SOLVED
-        if (np.abs(u - expected) / np.ptp(problem.u_limits, axis=1)).max() >= 1e-4:
+        if gap(problem, u, expected) >= 1e-4:
             other_minima += 1  # both solvers are local: IPOPT must then confirm our minimum
-            expected = ipopt(z, mpc.program.view(mpc.kernel.qp.w))
-        assert (np.abs(u - expected) / np.ptp(problem.u_limits, axis=1)).max() < 1e-4
-    assert other_minima <= 1
+            expected = ipopt(*arguments, start=mpc.plan)
+        assert gap(problem, u, expected) < 1e-4
+        solved += 1
+    assert other_minima <= 1 < solved
 
 
 def test_infeasible_limits_are_named_and_violated_least():
@@ -189,7 +276,7 @@ def test_a_long_horizon_on_an_unstable_plant():
     mpc, z = vc.MPC(problem), scattered(problem, 10)
     u = np.array([mpc(*problem.split(row)) for row in z])
     assert mpc.status.outcome == vc.Outcome.SOLVED
-    assert u[-1] == pytest.approx(peers.reference(problem)(z[-1]), abs=1e-2)
+    assert u[-1] == pytest.approx(Ipopt(problem)(*problem.split(z[-1])), abs=1e-2)
 
 
 def test_far_outside_the_range_a_cold_start_finds_the_closed_loops_minimum():
@@ -240,7 +327,6 @@ def test_without_a_compiler_the_answers_are_the_same(limited, tmp_path):
     z = [[0.1, 0.2, 0.5, 0], [0.5, 0.9, -0.5, 1]]
     script = f"""
 import vdp_control as vc
-from vdp_control.simulation.points import nominal_box
 mpc = vc.MPC(vc.load_problem("van_der_pol_speed_limit"))
 print(*mpc([0.1, 0.2], [0.5], [0]), *mpc.solve_batch({z})[0].ravel())
 """

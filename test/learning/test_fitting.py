@@ -6,12 +6,11 @@ from vdp_control.learning.form import Form
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.perceptron import Perceptron
 from vdp_control.scoring.bounds import held_out_bound
-from vdp_control.simulation.points import nominal_box
 
 
 def test_the_least_held_out_error_is_kept_and_bounded_by_episode(lag):
     rng = np.random.default_rng(0)
-    z = rng.uniform(*nominal_box(lag).T, (1050, 3))
+    z = rng.uniform(*lag.layout.box.T, (1050, 3))
     rows = Labelled(z, np.sin(z[:, :1]), np.ones(1050), np.arange(1050) // 5)
     train, held_out = rows[:50], rows[50:]
     train.u[:] += rng.normal(0, 0.2, (50, 1))

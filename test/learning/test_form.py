@@ -6,12 +6,11 @@ from vdp_control.learning.loss import Pass
 from vdp_control.learning.perceptron import Perceptron
 from vdp_control.network.file import build_model
 from vdp_control.network.runtime import open_session
-from vdp_control.simulation.points import nominal_box
 
 
 def setup(problem, rest):
     rng = np.random.default_rng(0)
-    z = rng.uniform(*nominal_box(problem).T, (300, problem.nz))
+    z = rng.uniform(*problem.layout.box.T, (300, problem.nz))
     form = Form.fitted(problem, z, 2 * z[:, :1] + 0.3, rest, mpc=True)
     net = Perceptron((len(form.read), 5, 1))
     return form, net, 4 * net.initial(rng), z
@@ -24,7 +23,7 @@ def setup(problem, rest):
 def test_the_model_file_computes_what_was_trained(lag, rest, change):
     problem = lag.replace(**change)
     form, net, theta, z = setup(problem, rest)
-    model = build_model(problem, form.network(net, theta), nominal_box(problem), {})
+    model = build_model(problem, form.network(net, theta), problem.layout.box, {})
     (commands,) = open_session(model).run(None, {"input": z.astype(np.float32)})
     assert commands == pytest.approx(form.commands(net, theta, z), abs=1e-5)
     assert len(form.read) == (3 if "inputs" in change else 2)

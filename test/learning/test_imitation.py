@@ -11,7 +11,6 @@ from vdp_control.recording.recorder import Recorder
 from vdp_control.recording.samples import Samples
 from vdp_control.scoring.clearance import check_cleared
 from vdp_control.scoring.scores import Yardstick
-from vdp_control.simulation.points import nominal_box
 
 
 def record(folder, problem, duration):
@@ -27,7 +26,7 @@ def bag(lag, tmp_path_factory):
 
 def proportional(lag, n=500):
     """A recording of a controller that is not the MPC."""
-    z = np.random.default_rng(0).uniform(*nominal_box(lag).T, (n, 3))
+    z = np.random.default_rng(0).uniform(*lag.layout.box.T, (n, 3))
     return Samples(lag, z, z[:, 1:2] - z[:, :1], np.arange(n), np.zeros(n, int), {}, False)
 
 

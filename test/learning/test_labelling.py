@@ -10,11 +10,10 @@ from vdp_control.control.mpc import MPC
 from vdp_control.errors import InputError
 from vdp_control.learning import labelling, sampling
 from vdp_control.simulation.episodes import draw_episodes
-from vdp_control.simulation.points import nominal_box
 
 
 def points(problem, n):
-    return sampling.uniform(nominal_box(problem), n, np.random.default_rng(0))
+    return sampling.uniform(problem.layout.box, n, np.random.default_rng(0))
 
 
 def test_labels_are_the_mpcs_commands_cold_or_along_a_path(lag, labeller):

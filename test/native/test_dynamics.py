@@ -7,8 +7,9 @@ import pytest
 from vdp_control import load_problem
 from vdp_control.native.dynamics import step_kernel
 from vdp_control.native.program import Program
-from vdp_control.native.symbolic import LONG, SYMBOLIC_FUNCTIONS, trace
+from vdp_control.native.symbolic import LONG, trace
 from vdp_control.native.values import KernelError
+from vdp_control.problem.maths import SYMBOLIC_FUNCTIONS
 from vdp_control.reading.formulas import FUNCTIONS
 
 

@@ -123,7 +123,12 @@ def test_a_simulation_has_a_clock_of_its_own(robot):
     clock = robot.listen(Clock, "clock")
     for name in ("plant", "timing"):
         robot.vdp("node", name, "--ros-args", *made.ros_arguments(f"{name}_node"))
-    robot.until(lambda: clock and robot.node.count_subscribers(f"{robot.namespace}/clock") == 2)
+
+    def followers():
+        ends = robot.node.get_subscriptions_info_by_topic(f"{robot.namespace}/clock")
+        return [end.node_name for end in ends]
+
+    robot.until(lambda: clock and "timing_node" in followers())
     ends = robot.node.get_publishers_info_by_topic("/clock")
     ends += robot.node.get_subscriptions_info_by_topic("/clock")
     assert not [end for end in ends if end.node_namespace == robot.namespace]

@@ -6,6 +6,7 @@ from vdp_control import MPC, load_problem
 from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError
 from vdp_control.simulation.episodes import draw_episodes, run_episodes
+from vdp_control.solver.codes import is_label
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +49,7 @@ def test_each_episode_starts_the_controller_afresh():
     forward = run_episodes(mpc, starts, references, steps=8)
     backward = run_episodes(mpc, starts[::-1], references[::-1], steps=8, keep=False)
     assert (forward.x_end == backward.x_end[::-1]).all() and backward.z.shape == (200, 0, 4)
-    assert all(mpc.describe(code).ok for code in np.unique(forward.codes))
+    assert is_label(forward.codes).all()
 
 
 def test_noise_is_seeded_and_on_the_measurement_alone(policy):

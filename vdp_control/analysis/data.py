@@ -14,7 +14,7 @@ from vdp_control.problem.problem import Problem
 from vdp_control.recording.samples import Samples
 from vdp_control.scoring import bounds
 from vdp_control.simulation.episodes import draw_episodes, run_episodes
-from vdp_control.simulation.points import finished, nominal_box
+from vdp_control.solver.codes import is_label
 
 EPISODE = 40  # steps
 MOST_EPISODES = 25_000
@@ -93,7 +93,7 @@ def simulated_data(problem: Problem, samples: int, *, seed: int, progress: bool 
 
 def _episodes(mpc: MPC, first: int, n: int, each: int, rng: np.random.Generator) -> Labelled:
     run = run_episodes(mpc, *draw_episodes(mpc.problem, n, EPISODE, rng), steps=EPISODE)
-    kept = np.flatnonzero(finished(mpc.problem, run.codes).all(axis=1))
+    kept = np.flatnonzero(is_label(run.codes).all(axis=1))
     steps = rng.random((len(kept), EPISODE)).argsort(axis=1)[:, :each].ravel()
     rows = np.repeat(kept, each)
     return Labelled(run.z[rows, steps], run.u[rows, steps], np.ones(len(rows)), first + rows)
@@ -101,7 +101,7 @@ def _episodes(mpc: MPC, first: int, n: int, each: int, rng: np.random.Generator)
 
 def scattered(problem: Problem, n: int, rng: np.random.Generator) -> Labelled:
     """Return the MPC's commands at n points, uniform over the ranges, less any that it fails."""
-    low, high = nominal_box(problem).T
+    low, high = problem.layout.box.T
     z = rng.uniform(low, high, (n, problem.nz))
     u, solved = MPC(problem).solve_batch(z)
     return Labelled(z, u, np.ones(n), np.arange(n))[solved]

@@ -16,7 +16,6 @@ from vdp_control.analysis.spectrum import TangentKernel
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError
 from vdp_control.scoring import bounds
-from vdp_control.simulation.points import nominal_box
 
 CAUTION = 0.25
 """The default step is this over the largest eigenvalue, which leaves that room to grow."""
@@ -104,7 +103,7 @@ def study(
         raise InputError(f"the step size must be a positive number, not {step_size}")
     learner = architecture.learner(problem, len(data.train), np.random.default_rng(seed))
     parts = [
-        (architecture.inputs(scaled(part.z, nominal_box(problem))), data.labels(part))
+        (architecture.inputs(scaled(part.z, problem.layout.box)), data.labels(part))
         for part in (data.train, data.held_out, data.fresh)
     ]
     training = learner.training(*parts[0])

@@ -45,8 +45,19 @@ _OPTIONS = [
     click.option("--realtime", is_flag=True, help="Keep to the clock instead of running flat out."),
     values_option(
         "--reference",
-        "random (the default), a number, sine(AMPLITUDE,PERIOD[,CENTRE]) or steps(TIME:VALUE,...).",
-        "[NAME=]SIGNAL,...",
+        "random (the default), a number, sine(AMPLITUDE,PERIOD[,CENTRE]), steps(TIME:VALUE,...) "
+        "or a CSV file of times and values.",
+        "[NAME=]FORM,...",
+    ),
+    values_option(
+        "--signals",
+        "In the forms of --reference. By default each begins at its start.",
+        "[NAME=]FORM,...",
+    ),
+    values_option(
+        "--plant-signals",
+        "The plant's signals, where they differ from what the controller is told.",
+        "[NAME=]FORM,...",
     ),
     values_option("--start", "The first state, in place of the problem's."),
     values_option("--u-prev", "The command before the first, in place of the problem's."),

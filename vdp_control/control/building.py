@@ -9,7 +9,7 @@ from vdp_control.control.controller import KernelController
 from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError, unknown_name
 from vdp_control.network.file import Model, read_model
-from vdp_control.problem.loading import DEFAULT_PROBLEM, load_problem
+from vdp_control.problem.loading import DEFAULT_PROBLEM, ProblemLike, load_problem
 from vdp_control.problem.problem import Problem
 
 GUARDS = ("mpc", "safe", "off")
@@ -17,7 +17,7 @@ GUARDS = ("mpc", "safe", "off")
 
 
 def build_controller(
-    problem: Problem | str | os.PathLike[str] | None = None,
+    problem: ProblemLike | None = None,
     model: Model | str | os.PathLike[str] | None = None,
     *,
     guard: str = "mpc",
@@ -47,7 +47,7 @@ def build_controller(
 
 
 def build_closed_loop(
-    problem: Problem | str | os.PathLike[str] | None,
+    problem: ProblemLike | None,
     model: str | os.PathLike[str] | None,
     *,
     guard: str,

@@ -78,11 +78,13 @@ def export_c(model: Model) -> Export:
     graph = GraphKernel(model.graph, problem, portable=True)
     limits = CommandLimits(problem, np.float32)
 
+    u_prev = problem.layout.u_prev.of(graph.input)
+
     def step(z: Array, u: Array) -> None:
         graph.input[:] = z
         graph.hold()
         graph.run()
-        limits.apply(graph.input, graph.command, graph.input[-problem.nu :], u)
+        limits.apply(graph.input, graph.command, u_prev, u)
 
     def step_rows(z: Array, u: Array) -> None:
         for i in range(len(z)):

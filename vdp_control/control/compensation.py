@@ -13,6 +13,9 @@ from vdp_control.control.delay import DelayedModel
 from vdp_control.control.feeds import SILENT_STEPS
 from vdp_control.control.settings import LoopSettings
 from vdp_control.native.program import Program
+from vdp_control.native.symbolic import trace
+from vdp_control.problem.limits import clip_command
+from vdp_control.problem.maths import Maths
 from vdp_control.problem.problem import Problem
 
 PROBE = 1e-6
@@ -68,7 +71,10 @@ class _CompensationKernel:
         self.x_span, self.u_span = np.ptp(problem.x_range, 1), np.ptp(problem.u_limits, 1)
         self.phase = np.zeros(1, np.int64)
         self.z, self.u, self.d = np.zeros(problem.nz), np.zeros(self.nu), np.zeros(self.nu)
-        self.x, _, self.u_prev = problem.split(self.z)
+        layout = problem.layout
+        self.x, self.u_prev = layout.x.of(self.z), layout.u_prev.of(self.z)
+        self.signals = layout.signals.now(self.z)
+        self.difference = trace(Maths(problem).difference, self.nx, self.nx)
         self.x_last = np.zeros(self.nx)
 
     def run(self) -> None:
@@ -82,6 +88,7 @@ class _CompensationKernel:
             if self.estimating:
                 self.estimate()
         self.x_last[:] = self.x
+        self.model.signals[:] = self.signals
         self.model.predict(self.x, self.d)
         for i in range(self.nx):
             if not math.isfinite(self.x[i]):
@@ -95,8 +102,7 @@ class _CompensationKernel:
         for j in range(self.nu):
             low, high = self.problem.u_limits[j]
             sent, change = self.model.sent[0, j], self.problem.u_max_change[j]
-            u = min(max(self.u[j] - self.d[j], sent - change), sent + change)
-            self.u[j] = min(max(u, low), high)
+            self.u[j] = clip_command(self.u[j] - self.d[j], sent, change, low, high)
 
     def estimate(self) -> None:
         """Move d towards the value that best explains the last step, by least squares.
@@ -115,8 +121,9 @@ class _CompensationKernel:
             self.model.advance(probed, d)
             for i in range(nx):
                 columns[j, i] = (probed[i] - expected[i]) / (PROBE * self.x_span[i])
+        self.difference(self.x, expected, probed)
         for i in range(nx):
-            columns[nu, i] = (self.x[i] - expected[i]) / self.x_span[i]
+            columns[nu, i] = probed[i] / self.x_span[i]
         _least_squares(columns, d)
         for j in range(nu):
             if math.isfinite(d[j]):

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
 from math import isfinite
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +11,9 @@ from numpy.typing import ArrayLike
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError
 from vdp_control.native.program import Program
+from vdp_control.problem.layout import Block
 from vdp_control.problem.problem import Problem
+from vdp_control.solver import codes
 
 
 class Outcome(StrEnum):
@@ -21,7 +22,7 @@ class Outcome(StrEnum):
     NONE = "not called yet"
     SOLVED = "solved"
     INFEASIBLE = "limits infeasible"
-    """The state limits cannot be met: the command is the one that violates them least."""
+    """The hard limits cannot be met: the command is the one that violates them least."""
     OUT_OF_ITERATIONS = "out of iterations"
     FAILED = "failed"
     """The model's prediction is not finite from this state."""
@@ -35,7 +36,7 @@ class Status:
 
     outcome: Outcome
     limits: tuple[str, ...] = ()
-    """The states whose limits cannot be met."""
+    """The states and outputs whose limits cannot be met."""
     reason: str = ""
     """Why a guard did not pass the network's command."""
 
@@ -62,7 +63,9 @@ class Controller(Protocol):
     @property
     def status(self) -> Status: ...
 
-    def __call__(self, x: ArrayLike, ref: ArrayLike, u_prev: ArrayLike) -> Array: ...
+    def __call__(
+        self, x: ArrayLike, ref: ArrayLike, u_prev: ArrayLike, signals: ArrayLike | None = None
+    ) -> Array: ...
 
     def reset(self) -> None: ...
 
@@ -71,22 +74,36 @@ class Kernel(Protocol):
     """A controller in the form that compiles, and that other kernels can call."""
 
     z: Array
-    """In: x, ref and u_prev, shape (nz,)."""
+    """In: the arguments as `problem.layout` places them, shape (nz,)."""
     u: Array
     """Out: the command, shape (nu,)."""
 
     def step(self) -> int:
-        """Compute `u` from `z`. Return a code, zero or more, for the controller's `describe`."""
+        """Compute `u` from `z`. Return one of `solver.codes`."""
 
     def reset(self) -> None:
         """Forget earlier steps."""
 
 
 _NOT_FINITE, _NOT_CALLED = -1, -2
+OUTCOMES = {
+    _NOT_CALLED: Outcome.NONE,
+    codes.SOLVED: Outcome.SOLVED,
+    codes.INFEASIBLE: Outcome.INFEASIBLE,
+    codes.OUT_OF_ITERATIONS: Outcome.OUT_OF_ITERATIONS,
+    codes.FAILED: Outcome.FAILED,
+    codes.NETWORK: Outcome.NETWORK,
+    codes.SAFE: Outcome.SAFE,
+}
+"""By the code that a kernel returns."""
+_PLAIN = {code: Status(outcome) for code, outcome in OUTCOMES.items()}
 
 
 class KernelController:
     """A controller that is one call into a compiled kernel. One instance serves one thread."""
+
+    explained: ClassVar[tuple[int, ...]] = ()
+    """The codes of which `explain` has more to say than their outcome."""
 
     def __init__(self, problem: Problem, kernel: Kernel) -> None:
         self.problem = problem
@@ -105,17 +122,28 @@ class KernelController:
         self.program = Program(checked_step)
         self._step = self.program.bare()
         self._fresh, self._u = self.program.view(fresh), self.program.view(kernel.u)
-        self._x, self._ref, self._u_prev = problem.split(self.program.view(kernel.z))
+        self._arguments = problem.split(self.program.view(kernel.z))
+        self._x, self._ref, self._u_prev = self._arguments[:3]
         self._nx, self._nr, self._nu = problem.nx, problem.nr, problem.nu
+        self._is_plain = not (problem.ns or problem.layout.lookahead)
         self._code = _NOT_CALLED
 
-    def __call__(self, x: ArrayLike, ref: ArrayLike, u_prev: ArrayLike) -> Array:
-        """Return the command, shape (nu,), for the state, reference and previous command."""
-        try:  # the usual case, in as few steps as Python allows
-            usual = len(x) == self._nx and len(ref) == self._nr and len(u_prev) == self._nu  # type: ignore[arg-type]
+    def __call__(
+        self, x: ArrayLike, ref: ArrayLike, u_prev: ArrayLike, signals: ArrayLike | None = None
+    ) -> Array:
+        """Return the command, (nu,), for the state, references, previous command and signals.
+
+        `ref` and `signals` are each one row, which is held, or horizon + 1 rows. An entry without
+        `preview` is read from the first.
+        """
+        try:  # the usual cases, in as few steps as Python allows
+            usual = len(x) == self._nx and len(u_prev) == self._nu  # type: ignore[arg-type]
+            if self._is_plain and signals is None and len(ref) == self._nr:  # type: ignore[arg-type]
+                self._ref[...] = ref
+            else:
+                usual = usual and self._take_rows(ref, signals)
             if usual:
                 self._x[...] = x
-                self._ref[...] = ref
                 self._u_prev[...] = u_prev
                 code = self._step()
                 if code >= 0:
@@ -123,9 +151,22 @@ class KernelController:
                     return self._u.copy()
         except (TypeError, ValueError, OverflowError):
             pass
-        self._x[:], self._ref[:], self._u_prev[:] = check_inputs(self.problem, x, ref, u_prev)
+        checked = check_arguments(self.problem, x, ref, u_prev, signals)
+        for argument, value in zip(self._arguments, checked, strict=True):
+            argument[...] = value
         self._code = self._step()
         return self._u.copy()
+
+    def _take_rows(self, ref: ArrayLike, signals: ArrayLike | None) -> bool:
+        """Copy these two in if they have the shapes of their blocks, or are one row."""
+        if (signals is None) != (len(self._arguments) == 3):
+            return False
+        for argument, given in zip(self._arguments[1::2], (ref, signals), strict=False):
+            rows = np.asarray(given)
+            if rows.shape != argument.shape and rows.shape != argument.shape[-1:]:
+                return False
+            argument[...] = rows
+        return True
 
     def reset(self) -> None:
         """Forget earlier calls."""
@@ -135,43 +176,50 @@ class KernelController:
     @property
     def status(self) -> Status:
         """The status of the last call."""
-        if self._code not in self._statuses:
-            self._statuses[self._code] = self.describe(self._code)
-        return self._statuses[self._code]
+        code = self._code
+        return self.explain(code) if code in self.explained else _PLAIN[code]
 
-    @cached_property
-    def _statuses(self) -> dict[int, Status]:
-        return {_NOT_CALLED: Status(Outcome.NONE)}
-
-    def describe(self, code: int) -> Status:
-        """Translate a code that the kernel's `step` returned."""
+    def explain(self, code: int) -> Status:
+        """Return the status of the last call, whose code was one of those `explained`."""
         raise NotImplementedError
 
 
-def check_inputs(problem: Problem, x: ArrayLike, ref: ArrayLike, u_prev: ArrayLike) -> list[Array]:
-    """Return a controller's three arguments as vectors, or say what is wrong with them."""
-    vectors = []
-    for label, given, names in [
-        ("x", x, problem.state_names),
-        ("ref", ref, problem.reference_names),
-        ("u_prev", u_prev, problem.input_names),
-    ]:
-        expected = f"{label} must be {len(names)} finite number(s) ({', '.join(names)})"
-        try:
-            vector = np.atleast_1d(np.asarray(given, np.float64))
-        except (TypeError, ValueError, OverflowError) as error:
-            raise InputError(f"{expected}, not {given!r}") from error
-        if vector.shape != (len(names),):
-            raise InputError(f"{expected}, but has shape {vector.shape}")
-        if not np.isfinite(vector).all():
-            raise InputError(f"{expected}, but is {vector.tolist()}")
-        vectors.append(vector)
-    return vectors
+def check_arguments(
+    problem: Problem, x: ArrayLike, ref: ArrayLike, u_prev: ArrayLike, signals: ArrayLike | None
+) -> list[Array]:
+    """Return a controller's arguments as its layout's blocks, or say what is wrong with them."""
+    layout = problem.layout
+    if not problem.ns and signals is not None and np.size(signals):
+        raise InputError(f"{problem.name!r} has no signals: leave that argument out")
+    horizons = [1, problem.horizon + 1, 1, problem.horizon + 1]
+    return list(map(_checked, layout.blocks, (x, ref, u_prev, signals), horizons))
+
+
+def _checked(block: Block, given: ArrayLike | None, rows: int) -> Array:
+    size = len(block.names)
+    expected = f"{block.label} must be {size} finite number(s) ({', '.join(block.names)})"
+    expected += f", or {block.rows} rows of them" * (block.rows > 1)
+    if given is None:
+        raise InputError(f"{expected}, but is missing")
+    try:
+        array = np.atleast_1d(np.asarray(given, np.float64))
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{expected}, not {given!r}") from error
+    if rows > 1 and (
+        array.shape in [(rows, size), (1, size)] or (size, len(array)) == (1, block.rows)
+    ):
+        array = array.reshape(len(array), -1)[: block.rows]
+        array = array[0] if len(array) == 1 else array
+    if array.shape not in (block.shape, (size,)):
+        raise InputError(f"{expected}, but has shape {array.shape}")
+    if not np.isfinite(array).all():
+        raise InputError(f"{expected}, but is {array.tolist()!s:.200}")
+    return array
 
 
 def check_rows(problem: Problem, z: ArrayLike) -> Array:
-    """Return a batch of z = (x, ref, u_prev) as an (n, nz) array, or say what is wrong."""
-    expected = f"z must be rows of finite ({', '.join(problem.z_names)})"
+    """Return a batch of z as an (n, nz) array, or say what is wrong."""
+    expected = f"z must be rows of finite ({', '.join(problem.z_names):.400})"
     try:
         rows = np.ascontiguousarray(z, np.float64)
     except (TypeError, ValueError) as error:

@@ -4,9 +4,8 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError
-from vdp_control.native.dynamics import slope
 from vdp_control.native.symbolic import trace
-from vdp_control.problem.discretisation import rk4
+from vdp_control.problem.maths import Maths
 from vdp_control.problem.problem import Problem
 
 MAX_DELAY_STEPS = 1000
@@ -17,6 +16,7 @@ class DelayedModel:
 
     The delay is `whole` steps and a `fraction` of one. So during a step the plant receives
     sent[whole + 1] for that fraction, then sent[whole], where sent[0] is the newest command.
+    The `signals` are held throughout.
     """
 
     def __init__(self, problem: Problem, delay: float) -> None:
@@ -28,9 +28,8 @@ class DelayedModel:
             )
         self.problem, self.whole, self.fraction = problem, int(steps), steps % 1
         self.sent = np.zeros((self.whole + 2, problem.nu))
-        self.substep = trace(
-            lambda x, u, h: rk4(lambda x: slope(problem, x, u), x, h), problem.nx, problem.nu, 1
-        )
+        self.signals = problem.s_start.copy()
+        self.substep = trace(Maths(problem).substep, problem.nx, problem.nu, problem.ns, 1)
 
     def fill(self, u: Array) -> None:
         """Take it that u has always been the command."""
@@ -63,4 +62,4 @@ class DelayedModel:
             u[j] = self.sent[age, j] + bias[j]
         h[0] = share * problem.step / problem.substeps
         for _ in range(problem.substeps):
-            self.substep(x, u, h, x)
+            self.substep(x, u, self.signals, h, x)

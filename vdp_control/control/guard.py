@@ -2,83 +2,117 @@
 
 import numpy as np
 
-from vdp_control.arrays import Array
-from vdp_control.control.controller import KernelController, Outcome, Status
-from vdp_control.control.mpc import describe_solve, mpc_kernel
-from vdp_control.control.policy import ANSWERED, NOT_FINITE_REASON, Policy
+from vdp_control.arrays import Array, constant
+from vdp_control.control.controller import OUTCOMES, KernelController, Status
+from vdp_control.control.mpc import mpc_kernel, unmet_limits
+from vdp_control.control.policy import NOT_FINITE_REASON, Policy
 from vdp_control.errors import InputError, unknown_name
-from vdp_control.native.dynamics import step_kernel
+from vdp_control.native.dynamics import step_kernel, violation_kernel
+from vdp_control.native.program import Program
+from vdp_control.problem.limits import LIMIT_TOLERANCE
+from vdp_control.solver.codes import FAILED, INFEASIBLE, NETWORK, OUT_OF_ITERATIONS, SAFE, SOLVED
 from vdp_control.solver.sqp import SQP
 
 MAX_ITERATIONS = 30
-TOLERANCE = 5e-4
-"""By this share of a state's range, a prediction may exceed a limit and still pass."""
-
-_REASON = 2**40  # a step's code is the MPC's, plus this times the number of the objection
 
 
-class GuardKernel:
-    """The policy, the prediction and the fallback as one kernel."""
+class Screen:
+    """The kernel that decides whether a network may answer.
 
-    def __init__(self, policy: Policy, mpc: SQP | None, tolerance: float) -> None:
-        problem = self.problem = policy.problem
-        self.network, self.mpc = policy.kernel, mpc
-        self.z, self.u = np.zeros(problem.nz), np.zeros(problem.nu)
-        self.region = policy.model.region[: problem.nx + problem.nr].copy()
-        self.limits = problem.x_limits + tolerance * np.diff(problem.x_range) * [-1, 1]
-        self.limited = tuple(np.flatnonzero(np.isfinite(self.limits).any(axis=1)).tolist())
-        self.advance = step_kernel(problem) if self.limited else None
+    Attributes:
+        reasons: why it may not, by the number that `objection` returns.
+    """
 
-        names = problem.state_names
-        labels = [*names, *(f"the reference of {name}" for name in problem.reference_names)]
+    def __init__(self, policy: Policy, tolerance: float) -> None:
+        problem, layout = policy.problem, policy.problem.layout
+        self.network, self.tolerance = policy.kernel, tolerance
+        self.region = policy.model.region.copy()
+        self.watched = constant(np.union1d(np.r_[layout.x.span], layout.exogenous), np.int64)
+        self.limited = tuple(np.flatnonzero(np.isfinite(problem.y_limits).any(axis=1)).tolist())
+        self.steps = problem.horizon if self.limited else 1
+        if self.limited:
+            self.advance, self.violation = step_kernel(problem), violation_kernel(problem)
+        self.x, self.signals = layout.x.of(self.network.z), layout.signals.now(self.network.z)
+        self.ny, self.previews = (
+            problem.ny,
+            constant(layout.exogenous[:, layout.previewed], np.int64),
+        )
+
+        outside = [name.replace("ref.", "the reference of ") for name in layout.names]
         self.reasons = (
             "",
             NOT_FINITE_REASON,
-            *(f"the network is predicted to break the limits of {name}" for name in names),
-            *(f"{label} is outside the trained region" for label in labels),
+            *(f"the network is predicted to break the limits of {y}" for y in problem.y_names),
+            *(f"{name.partition('[')[0]} is outside the trained region" for name in outside),
         )
-        self.NOT_FINITE, self.BREAKS, self.OUTSIDE = 1, 2, 2 + problem.nx
+        self.NOT_FINITE, self.BREAKS, self.OUTSIDE = 1, 2, 2 + problem.ny
+
+    def objection(self, z: Array, u: Array) -> int:
+        """Leave the network's command in `u`. Return the number of a reason to refuse it, or 0."""
+        for j in range(len(self.watched)):
+            i = self.watched[j]
+            if not self.region[i, 0] <= z[i] <= self.region[i, 1]:
+                return self.OUTSIDE + int(i)
+        self.network.z[:] = z
+        for k in range(self.steps):
+            if self.network.step() != NETWORK:
+                return self.NOT_FINITE
+            if k == 0:
+                u[:] = self.network.u
+            if self.limited:
+                broken = self._predict()
+                if broken >= 0:
+                    return self.BREAKS + broken
+        return 0
+
+    def _predict(self) -> int:
+        """Move the network's input on by a step. Return an entry of y beyond its limits, or -1."""
+        network, nu = self.network, len(self.network.u)
+        x, held = np.empty(len(self.x)), np.empty(nu + len(self.signals))
+        excess = np.empty(self.ny)
+        x[:] = self.x
+        held[:nu] = network.u
+        held[nu:] = self.signals
+        network.u_prev[:] = network.u
+        for k in range(len(self.previews) - 1):  # the last row is held
+            for j in range(self.previews.shape[1]):
+                network.z[self.previews[k, j]] = network.z[self.previews[k + 1, j]]
+        self.advance(x, held, self.x)
+        self.violation(x, held, self.x, self.signals, excess)
+        for i in self.limited:
+            if not excess[i] <= self.tolerance:
+                return i
+        return -1
+
+
+class GuardKernel:
+    """The screened policy and its fallback as one kernel."""
+
+    def __init__(self, policy: Policy, mpc: SQP | None, tolerance: float) -> None:
+        problem = policy.problem
+        self.screen, self.mpc = Screen(policy, tolerance), mpc
+        self.z, self.u = np.zeros(problem.nz), np.zeros(problem.nu)
+        self.objection, self.u_safe = np.zeros(1, np.int64), problem.u_safe
 
     def step(self) -> int:
-        objection = self._try_network()
-        if not objection:
-            return 0
+        self.objection[0] = self.screen.objection(self.z, self.u)
+        if not self.objection[0]:
+            return NETWORK
         if self.mpc is None:
-            self.u[:] = self.problem.u_safe
-            return _REASON * objection
+            self.u[:] = self.u_safe
+            return SAFE
         self.mpc.z[:] = self.z
         code = self.mpc.step()
         self.u[:] = self.mpc.u
-        return _REASON * objection + code
+        return code
 
     def reset(self) -> None:
         if self.mpc is not None:
             self.mpc.reset()
 
-    def _try_network(self) -> int:
-        """Leave the network's command in `u`. Return the index of a reason to refuse it, or 0."""
-        network = self.network
-        for i in range(len(self.region)):
-            if not self.region[i, 0] <= self.z[i] <= self.region[i, 1]:
-                return self.OUTSIDE + i
-        network.z[:] = self.z
-        x = network.z[: self.problem.nx]
-        for k in range(self.problem.horizon if self.limited else 1):
-            if network.step() != ANSWERED:
-                return self.NOT_FINITE
-            if k == 0:
-                self.u[:] = network.u
-            if self.advance is not None:
-                network.u_prev[:] = network.u
-                self.advance(x, network.u, x)
-                for j in self.limited:
-                    if not self.limits[j, 0] <= x[j] <= self.limits[j, 1]:
-                        return self.BREAKS + j
-        return 0
-
 
 class Guard(KernelController):
-    """A policy that answers only where it was trained and is predicted to keep the state limits.
+    """A policy that answers only where it was trained and is predicted to keep the hard limits.
 
     The prediction follows the network on the problem's model, over the MPC's horizon. When the
     network is refused, `status.reason` says why.
@@ -87,10 +121,11 @@ class Guard(KernelController):
         policy: The network.
         fallback: Who answers then: "mpc", or "safe" for the inputs' `safe` values.
         max_iterations: Bounds the work of that MPC.
-        tolerance: The share of a state's range by which a prediction may exceed its limit.
+        tolerance: The share of a range by which a prediction may exceed its limit.
     """
 
     kernel: GuardKernel
+    explained = (SOLVED, INFEASIBLE, OUT_OF_ITERATIONS, FAILED, SAFE)
 
     def __init__(
         self,
@@ -98,7 +133,7 @@ class Guard(KernelController):
         *,
         fallback: str = "mpc",
         max_iterations: int = MAX_ITERATIONS,
-        tolerance: float = TOLERANCE,
+        tolerance: float = LIMIT_TOLERANCE,
     ) -> None:
         if not isinstance(policy, Policy):
             raise InputError(f"expected a Policy, as load_policy returns, not {policy!r}")
@@ -114,17 +149,28 @@ class Guard(KernelController):
         mpc = mpc_kernel(problem, max_iterations) if fallback == "mpc" else None
         super().__init__(problem, GuardKernel(policy, mpc, tolerance))
 
-    def describe(self, code: int) -> Status:
-        objection, solve = divmod(code, _REASON)
-        if not objection:
-            return Status(Outcome.NETWORK)
-        reason = self.kernel.reasons[objection]
-        if self.kernel.mpc is None:
-            return Status(Outcome.SAFE, reason=reason)
-        solved = describe_solve(self.problem, solve)
-        return Status(solved.outcome, solved.limits, reason)
+    def explain(self, code: int) -> Status:
+        kernel, view = self.kernel, self.program.view
+        limits: tuple[str, ...] = ()
+        if kernel.mpc and code == INFEASIBLE:
+            limits = unmet_limits(self.problem, view(kernel.mpc.unmet))
+        return Status(OUTCOMES[code], limits, kernel.screen.reasons[view(kernel.objection)[0]])
 
 
 def fell_back(codes: Array) -> Array:
     """Tell which of a guard's step codes, as `run_episodes` returns them, are fallbacks."""
-    return codes >= _REASON
+    return np.asarray((codes >= 0) & (codes != NETWORK))
+
+
+def refusals(policy: Policy, z: Array) -> Array:
+    """Tell at which of the rows z, (n, nz), a guard would refuse the network. No MPC is built."""
+    screen, nu = Screen(policy, LIMIT_TOLERANCE), policy.problem.nu
+
+    def screen_rows(z: Array, refused: Array) -> None:
+        u = np.empty(nu)
+        for k in range(len(z)):
+            refused[k] = screen.objection(z[k], u) != 0
+
+    z, refused = np.ascontiguousarray(z, float), np.empty(len(z), bool)
+    Program(screen_rows, z, refused).map_rows(z, refused)
+    return refused

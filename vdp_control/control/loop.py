@@ -19,7 +19,8 @@ from vdp_control.control.feeds import SILENT_STEPS, Feed, Order
 from vdp_control.control.settings import LoopSettings
 from vdp_control.control.slew import SlewLimiter
 from vdp_control.control.slots import EARLY, Slots
-from vdp_control.control.targets import Targets
+from vdp_control.control.staging import Stager
+from vdp_control.control.timeline import Timeline
 from vdp_control.errors import InputError
 from vdp_control.reading.assignments import assigned_vector
 
@@ -43,6 +44,8 @@ class Answer(NamedTuple):
     """Seconds."""
     ref: Sequence[float]
     """The references in force, (nr,). Those in `z` differ if they are approached in stages."""
+    signals: Sequence[float]
+    """The signals in force, (ns,)."""
 
 
 class Loop:
@@ -67,22 +70,28 @@ class Loop:
     ) -> None:
         self._settings = settings = settings or LoopSettings()
         self.lockstep, self.enabled, self.fault = lockstep, enabled, ""
-        self._install(controller)
-        problem = self._first_problem = self.problem
+        problem = self._first_problem = controller.problem
         self.deadline = math.inf if lockstep else problem.step
         self._z = np.full(problem.nz, np.nan)
-        self._x, self._ref, self.u_prev = problem.split(self._z)
+        self._arguments, self.u_prev = problem.split(self._z), problem.layout.u_prev.of(self._z)
+        self._install(controller)
         self._cells: Any = self._z.data  # after a sleep, far quicker to write than through numpy
         self.u_prev[:] = assigned_vector(
             settings.u_prev, problem.input_names, "u_prev", problem.u_start
         )
-        self._slots, self.targets = Slots(round(problem.step * 1e9)), Targets(problem)
+        layout, period = problem.layout, round(problem.step * 1e9)
+        self._slots, self._delay = Slots(period), round(settings.compensate_delay * 1e9)
+        previewed = layout.previewed.tolist()
+        self.references = Timeline("reference", previewed[: problem.nr], period, problem.horizon)
+        self.signals = Timeline("signals", previewed[problem.nr :], period, problem.horizon)
+        blocks = [(self.references, layout.ref.span), (self.signals, layout.signals.span)]
+        self._timelines = {timeline: span for timeline, span in blocks if timeline.values}
         self.sources = {
             name: Feed(name, positions, problem.step, timed=not lockstep)
             for name, positions in (topics or {"state": range(problem.nx)}).items()
         }
         self._lead, *self._others = self.sources.values()
-        self._stamp, self._reference_stamp = 0, -1
+        self._stamp = 0
         self._pending = self._follows = False
         self._repeat_at = self._commanded_at = -math.inf
         self._commanded_stamp = 0
@@ -94,7 +103,7 @@ class Loop:
         self.compensator = Compensator(problem, settings) if needed else None
         has_rates = not self.lockstep and np.isfinite(problem.u_max_change).any()
         self._slew = SlewLimiter(problem) if has_rates else None
-        self.controller, self.problem = controller, problem
+        self.controller, self.problem, self.stager = controller, problem, Stager(problem, self._z)
         controller.reset()
 
     def on_state(
@@ -116,10 +125,11 @@ class Loop:
         if source is self._lead:
             if order is Order.RESTART:
                 self._slots.restart()
-                self.targets.forget_schedule()
+                self._forget_schedules()
                 self.controller.reset()
             self._stamp, self._pending = stamp, self._slots.is_open(stamp, source.gap)
-            self.targets.advance(stamp)
+            for timeline in self._timelines:
+                timeline.advance(stamp)
         if source.fault and not self.fault:
             self._pending = True
         return self._respond(now)
@@ -129,34 +139,53 @@ class Loop:
     ) -> Answer | None:
         """Take references that hold from `stamp`, 0 meaning now: all, or those at `positions`.
 
+        Those stamped ahead make up the preview.
         Only in lockstep can this release an answer. Raises InputError for a message to drop.
         """
-        self.targets.give(values, positions, stamp, self._stamp)
-        self._reference_stamp = stamp
+        self.references.give(values, positions, stamp, self._stamp)
         return self._respond(self._lead.heard) if self.lockstep else None
+
+    def on_signals(
+        self, values: Sequence[float], stamp: int = 0, positions: Sequence[int] | None = None
+    ) -> Answer | None:
+        """Take signals, as `on_reference` takes references."""
+        self.signals.give(values, positions, stamp, self._stamp)
+        return self._respond(self._lead.heard) if self.lockstep else None
+
+    def _forget_schedules(self) -> None:
+        for timeline in self._timelines:
+            timeline.forget_schedule()
+
+    def _lacking(self) -> str:
+        """Name the timeline that has not been given yet or, in lockstep, is behind the state."""
+        for timeline in self._timelines:
+            behind = self.lockstep and timeline.newest < self._stamp + timeline.lead
+            if behind or not timeline.complete:
+                return timeline.name
+        return ""
 
     @property
     def awaited(self) -> str:
-        """Name what the loop cannot start or go on without: a topic, "reference", or ""."""
+        """Name what the loop cannot start or go on without: a topic, "reference" or "signals"."""
         for source in self.sources.values():
             if source.stamp is None:
                 return source.name
-        behind = self.lockstep and self.problem.nr and self._reference_stamp < self._stamp
-        return "reference" if behind or not self.targets.complete else ""
+        return self._lacking()
 
     @property
     def warnings(self) -> list[str]:
         """Say what is amiss but is no fault."""
-        ahead = ((self.targets.next_stamp or 0) - self._stamp) * 1e-9 if self._stamp else 0
+        waits = [each.next_stamp - each.lead - self._stamp for each in self._timelines]
+        ahead = max(waits, default=0) * 1e-9 if self._stamp else 0
         cases = [
             (
-                self.targets.far,
-                f"the reference of {', '.join(self.targets.far)} is further away than the "
+                self.stager.far,
+                f"the reference of {', '.join(self.stager.far)} is further away than the "
                 "problem's ranges allow, and is approached in stages: check its units",
             ),
             (
                 ahead > max(1.0, SILENT_STEPS * self.problem.step),
-                f"a reference waits for its stamp, {ahead:.0f} s ahead of the state's: "
+                f"a reference or signal waits for its stamp, {ahead:.0f} s ahead of the state's: "
                 "stamp it by the state's clock, or with 0 for now",
             ),
             (self._overruns, "the last command took longer than a step"),
@@ -171,7 +200,7 @@ class Loop:
     @property
     def next_check(self) -> float:
         """The `now` at which to call `check`. It can be infinite, and moves with each event."""
-        if self.lockstep or not self.enabled or not self.targets.complete:
+        if self.lockstep or not self.enabled or self._lacking():
             return math.inf
         heard = min(source.heard for source in self.sources.values())
         return max(heard + SILENT_STEPS * self.problem.step, self._repeat_at)
@@ -184,9 +213,7 @@ class Loop:
         return self.safe(min(self.sources.values(), key=lambda s: s.heard).why_silent(now))
 
     def _respond(self, now: float) -> Answer | None:
-        if not (self._pending and self.enabled and self.targets.complete):
-            return None
-        if self.lockstep and self.problem.nr and self._reference_stamp < self._stamp:
+        if not (self._pending and self.enabled) or self._lacking():
             return None
         for source in self.sources.values():
             if not self.lockstep and now >= source.heard + SILENT_STEPS * self.problem.step:
@@ -209,11 +236,11 @@ class Loop:
 
     def _command(self, now: float, *, follows: bool) -> Answer | None:
         began, waited = perf_counter(), now - self._commanded_at
-        for i, value in enumerate(self.targets.staged(self._cells), len(self._x)):
-            self._cells[i] = value
+        self._tell()
+        self.stager()
         if self.compensator is None:
             z = self._z.copy()
-            command = u = self.controller(self._x, self._ref, self.u_prev)
+            command = u = self.controller(*self._arguments)
         else:
             pause = max(waited, abs(self._stamp - self._commanded_stamp) * 1e-9)
             z = self.compensator.before(self._z, follows=follows, pause=pause)
@@ -242,7 +269,17 @@ class Loop:
         self.u_prev[:] = command
         self.fault, self._follows = "", True
         self._commanded_at, self._commanded_stamp = now, self._stamp
-        return Answer(self._stamp, command, z, u, status, compute_time, self.targets.values)
+        told = self.references.values, self.signals.values
+        return Answer(self._stamp, command, z, u, status, compute_time, *told)
+
+    def _tell(self) -> None:
+        """Write the references and the signals into the controller's input."""
+        for timeline, span in self._timelines.items():
+            if timeline.lead:
+                self._z[span] = timeline.preview(self._stamp, self._delay)
+            else:
+                for i, value in enumerate(timeline.values, span.start):
+                    self._cells[i] = value
 
     def safe(self, reason: str, compute_time: float = 0.0) -> Answer | None:
         """Return the safe command, for a fault or a shutdown. The next good state resumes.
@@ -258,11 +295,12 @@ class Loop:
         self.fault, self._follows = reason, False
         if self.problem.u_safe is None:
             return None
-        self._ref[:] = self.targets.values
+        self._tell()
         z, u = self._z.copy(), self.problem.u_safe.copy()
         self.u_prev[:] = u
         status = Status(Outcome.SAFE, reason=reason)
-        return Answer(self._stamp, u, z, u, status, compute_time, self.targets.values)
+        told = self.references.values, self.signals.values
+        return Answer(self._stamp, u, z, u, status, compute_time, *told)
 
     def enable(self) -> None:
         """Answer from the next state on, with no estimate carried over."""
@@ -275,11 +313,11 @@ class Loop:
     def disable(self) -> Answer | None:
         """Return the safe command. After it the loop only listens.
 
-        References that wait are dropped, and each topic's present lag becomes its usual one.
+        Whatever waits for its stamp is dropped, and each topic's present lag becomes its usual one.
         """
         answer = self.safe("disabled")
         if self.enabled:
-            self.targets.forget_schedule()
+            self._forget_schedules()
         for source in self.sources.values():
             source.accept_lag()
         self.enabled, self.fault = False, ""

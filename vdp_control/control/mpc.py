@@ -1,31 +1,36 @@
 """The model predictive controller."""
 
 from functools import cached_property
+from itertools import compress
 from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vdp_control.arrays import Array
-from vdp_control.control.controller import KernelController, Outcome, Status, check_rows
+from vdp_control.control.controller import OUTCOMES, KernelController, Outcome, Status, check_rows
 from vdp_control.errors import InputError
 from vdp_control.native.program import Program
+from vdp_control.problem.loading import load_problem
 from vdp_control.problem.problem import Problem
-from vdp_control.solver import sqp
+from vdp_control.solver import codes, sqp
 
 MAX_ITERATIONS = 200
 TOLERANCE = 1e-6
 
-_OUTCOMES = {
-    sqp.SOLVED: Outcome.SOLVED,
-    sqp.INFEASIBLE: Outcome.INFEASIBLE,
-    sqp.OUT_OF_ITERATIONS: Outcome.OUT_OF_ITERATIONS,
-    sqp.FAILED: Outcome.FAILED,
-}
+
+class Plan(NamedTuple):
+    """What the MPC expects over its horizon of N steps."""
+
+    x: Array
+    """(N + 1, nx), starting with the state that it was given."""
+    u: Array
+    """(N, nu), starting with its command."""
 
 
 class MPC(KernelController):
-    """The problem's MPC: `u = mpc(x, ref, u_prev)`, then `mpc.status`.
+    """The problem's MPC: `u = mpc(x, ref, u_prev[, signals])`, then `mpc.status` and `mpc.plan`.
 
     Args:
         problem: The plant, cost and limits.
@@ -35,6 +40,7 @@ class MPC(KernelController):
     """
 
     kernel: sqp.SQP
+    explained = (codes.INFEASIBLE,)
 
     def __init__(
         self,
@@ -50,11 +56,52 @@ class MPC(KernelController):
         """How many iterations the last call took."""
         return int(self.program.view(self.kernel.iterations)[0])
 
-    def describe(self, code: int) -> Status:
-        return describe_solve(self.problem, code)
+    @property
+    def plan(self) -> Plan | None:
+        """The plan of the last call, or None if there was none or it failed."""
+        outcome, kernel, view = self.status.outcome, self.kernel, self.program.view
+        if outcome in (Outcome.NONE, Outcome.FAILED):
+            return None
+        nodes = view(kernel.qp.w).copy()
+        if outcome is not Outcome.OUT_OF_ITERATIONS:  # the last, small step is still pending
+            nodes += view(kernel.qp.dw)
+        x, u = np.hsplit(nodes * view(kernel.scale), [self.problem.nx])
+        x += self._x - x[0]  # the whole turns that the solver took out of an angle
+        x[0], u[1] = self._x, self._u
+        return Plan(x, np.clip(u[1:], *self.problem.u_limits.T))
+
+    def tune(self, **changes: Any) -> None:
+        """Change weights, limits or parameters, given as to `load_problem`, and keep the plan.
+
+        This compiles nothing, unless it adds a limit, a rate, or a weight on a move or an output,
+        where the problem had none. A mistake raises InputError and changes nothing.
+        """
+        problem, kernel, view = (
+            load_problem(self.problem, **changes),
+            self.kernel,
+            self.program.view,
+        )
+        self.problem.check_fits(problem)
+        self.__dict__.pop("_batch", None)
+        if not kernel.stage.structure.holds(problem):
+            settings = int(kernel.max_iterations[0]), float(kernel.tolerance[0])
+            super().__init__(problem, mpc_kernel(problem, *settings))
+            return
+        scale = view(kernel.scale).copy()
+        for array, values in kernel.settings(problem):
+            array[...] = view(array)[...] = values
+        for nodes in (kernel.qp.w, kernel.qp.dw):
+            view(nodes)[...] *= scale / kernel.scale
+        view(kernel.trajectory.outdated)[0] = True
+        self.problem = problem
+
+    def explain(self, code: int) -> Status:
+        return Status(
+            OUTCOMES[code], unmet_limits(self.problem, self.program.view(self.kernel.unmet))
+        )
 
     def solve_batch(self, z: ArrayLike) -> tuple[Array, Array]:
-        """Solve for each row of z = (x, ref, u_prev), shape (n, nz), cold and on all cores.
+        """Solve for each row of z, shape (n, nz), cold and on all cores.
 
         Returns:
             The commands, shape (n, nu), and for each whether its status is `ok`, shape (n,).
@@ -73,8 +120,8 @@ class MPC(KernelController):
             for k in range(len(z)):
                 kernel.z[:] = z[k]
                 kernel.reset()
-                outcome = kernel.step() % 4
-                ok[k] = outcome == sqp.SOLVED or outcome == sqp.INFEASIBLE
+                outcome = kernel.step()
+                ok[k] = outcome == codes.SOLVED or outcome == codes.INFEASIBLE
                 u[k] = kernel.u
 
         return Program(solve_rows, np.empty((0, p.nz)), np.empty((0, p.nu)), np.empty(0, bool))
@@ -93,8 +140,6 @@ def mpc_kernel(
     return sqp.SQP(problem, max_iterations, tolerance)
 
 
-def describe_solve(problem: Problem, code: int) -> Status:
-    """Translate the code of the solver's step."""
-    states, outcome = divmod(code, 4)
-    limits = tuple(name for i, name in enumerate(problem.state_names) if states >> i & 1)
-    return Status(_OUTCOMES[outcome], limits)
+def unmet_limits(problem: Problem, unmet: Array) -> tuple[str, ...]:
+    """Name the states and outputs that the solver's `unmet` marks."""
+    return tuple(compress(problem.y_names, unmet))

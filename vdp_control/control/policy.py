@@ -16,8 +16,8 @@ from vdp_control.network.kernel import GraphKernel
 from vdp_control.network.limits import CommandLimits
 from vdp_control.network.runtime import open_session
 from vdp_control.network.translation import INPUT
+from vdp_control.solver.codes import NETWORK, SAFE
 
-ANSWERED, NOT_FINITE = 0, 1
 NOT_FINITE_REASON = "the network's output is not finite"
 
 
@@ -28,10 +28,10 @@ class PolicyKernel:
         problem = model.problem
         self.model = model
         self.z, self.u = np.zeros(problem.nz), np.zeros(problem.nu)
-        _, self.ref, self.u_prev = problem.split(self.z)
+        self.ref, self.u_prev = self.z[problem.layout.ref.span], problem.layout.u_prev.of(self.z)
         self.graph = GraphKernel(model.graph, problem)
         self.limits = CommandLimits(problem, np.float64)
-        self.held_ref, self.holding = np.zeros(problem.nr), np.zeros(1, np.int64)
+        self.held_ref, self.holding = np.zeros(len(self.ref)), np.zeros(1, np.int64)
 
     def step(self) -> int:
         for i in range(len(self.z)):
@@ -42,7 +42,7 @@ class PolicyKernel:
         else:
             self.graph.command[:] = self._session.run(None, {INPUT: self.graph.input[None]})[0][0]
         finite = self.limits.apply(self.graph.input, self.graph.command, self.u_prev, self.u)
-        return ANSWERED if finite else NOT_FINITE
+        return NETWORK if finite else SAFE
 
     def reset(self) -> None:
         """There is nothing to forget: what is held depends on the reference alone."""
@@ -69,18 +69,17 @@ class Policy(KernelController):
     """
 
     kernel: PolicyKernel
+    explained = (SAFE,)
 
     def __init__(self, model: Model) -> None:
         self.model = model
         super().__init__(model.problem, PolicyKernel(model))
 
-    def describe(self, code: int) -> Status:
-        if code == NOT_FINITE:
-            return Status(Outcome.SAFE, reason=NOT_FINITE_REASON)
-        return Status(Outcome.NETWORK)
+    def explain(self, code: int) -> Status:
+        return Status(Outcome.SAFE, reason=NOT_FINITE_REASON)
 
     def batch(self, z: ArrayLike) -> Array:
-        """Return the commands (n, nu) for rows z = (x, ref, u_prev) of shape (n, nz)."""
+        """Return the commands (n, nu) for rows z of shape (n, nz)."""
         z = check_rows(self.problem, z)
         u = np.empty((len(z), self.problem.nu))
         self._batch_program.map_rows(z, u)

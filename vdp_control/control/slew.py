@@ -10,6 +10,7 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.control.slots import EARLY
+from vdp_control.problem.limits import clip_command
 from vdp_control.problem.problem import Problem
 
 
@@ -29,5 +30,5 @@ class SlewLimiter:
         if share > 1 - 1e-6:
             return command
         change = max(share, 1e-12) * self._problem.u_max_change  # since 0 * inf is not a number
-        slowed = np.clip(command, u_prev - change, u_prev + change)
-        return np.asarray(np.clip(slowed, *self._problem.u_limits.T))
+        low, high = self._problem.u_limits.T
+        return np.asarray(clip_command(command, u_prev, change, low, high, np.minimum, np.maximum))

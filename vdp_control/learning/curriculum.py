@@ -12,7 +12,7 @@ from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.labelling import Labeller
 from vdp_control.problem.problem import Problem
 from vdp_control.simulation.episodes import Episodes, draw_episodes, run_episodes
-from vdp_control.simulation.points import infeasible, nominal_box
+from vdp_control.solver.codes import INFEASIBLE
 
 SURVEY_EPISODES, SURVEY_STEPS = 500, 30
 STEPS_A_DRAW = 300_000
@@ -44,7 +44,7 @@ class Curriculum:
         starts[0] = problem.x_start  # it may lie outside the ranges
         survey = labeller.episodes(problem, starts, references, SURVEY_STEPS)
         self._survey = survey.z[~survey.diverged]
-        visited = [*self._survey, *episodes.z[~episodes.diverged], nominal_box(problem).T]
+        visited = [*self._survey, *episodes.z[~episodes.diverged], problem.layout.box.T]
         self.region = sampling.region_around(problem, np.vstack(visited))
 
         cold = labeller.label(problem, self._survey.reshape(-1, 1, problem.nz))
@@ -53,7 +53,7 @@ class Curriculum:
         self._length = SURVEY_STEPS if apart.max() > OTHER_MINIMUM else 1
         # Just past a limit the MPC answers in full scale, and a network that learns so steep a law
         # bounces off the limit. Such labels are kept only if the MPC's own loop goes there.
-        feasible = infeasible(problem, survey.codes).any(axis=1).mean() < RARE
+        feasible = (survey.codes == INFEASIBLE).any(axis=1).mean() < RARE
         self._label = partial(labeller.label, feasible=bool(feasible))
 
     def batch(self, teacher: Problem, driver: Policy | None, n: int) -> Labelled:
@@ -62,7 +62,7 @@ class Curriculum:
         wanted = round(VISITED * n)
         z = self._survey[::2] if driver is None else self._run(driver, wanted // 4, varied=True)
         visited = sampling.pick(z, region, -(-wanted // len(z)), self._length, rng, brisk=True)
-        box = nominal_box(teacher)
+        box = teacher.layout.box
         parts = [
             (visited, 1.0),
             (sampling.around(visited, round(NEARBY * n), region, rng), 1.0),

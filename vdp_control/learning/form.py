@@ -9,8 +9,8 @@ from vdp_control.learning.loss import Examples
 from vdp_control.learning.perceptron import Perceptron
 from vdp_control.learning.rest import Rest, resting_points
 from vdp_control.network.network import Network
+from vdp_control.problem.limits import clip_command
 from vdp_control.problem.problem import Problem
-from vdp_control.simulation.points import nominal_box
 
 ON_LIMIT = 1e-6
 """Of an input's span: a label this near to a limit is on it."""
@@ -37,7 +37,7 @@ class Form:
         read = np.ones(problem.nz, bool)
         if mpc:
             read[-problem.nu :] = (problem.w_move > 0) | np.isfinite(problem.u_max_change)
-        least = LEAST_SCALE * np.ptp(nominal_box(problem), axis=1)
+        least = LEAST_SCALE * np.ptp(problem.layout.box, axis=1)
         z_scale = np.maximum(z.std(axis=0), least)
         u_scale = np.maximum(u.std(axis=0), least[-problem.nu :])
         scaling = z.mean(axis=0), z_scale, u.mean(axis=0), u_scale
@@ -110,5 +110,8 @@ class Form:
     def bounds(self, z: Array) -> tuple[Array, Array]:
         """Return the least and the largest command that the rates and limits allow at each z."""
         u_prev, change = self.problem.split(z)[2], self.problem.u_max_change
-        limits = self.problem.u_limits.T
-        return np.clip(u_prev - change, *limits), np.clip(u_prev + change, *limits)
+        low, high = self.problem.u_limits.T
+        least, most = (
+            clip_command(u, u_prev, change, low, high, np.minimum, np.maximum) for u in (low, high)
+        )
+        return least, most

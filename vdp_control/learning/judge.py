@@ -7,10 +7,9 @@ from enum import Enum
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from vdp_control.arrays import Array
-from vdp_control.control import guard
+from vdp_control.control.guard import refusals
 from vdp_control.control.policy import Policy
 from vdp_control.errors import RunError
 from vdp_control.learning import sampling
@@ -18,9 +17,9 @@ from vdp_control.learning.labelling import Labeller, shared_mpc
 from vdp_control.learning.training_settings import AIM, DistillSettings
 from vdp_control.problem.problem import Problem
 from vdp_control.scoring.commands import CommandErrors
-from vdp_control.scoring.scores import VIOLATION, ClosedLoop, Yardstick
+from vdp_control.scoring.scores import ClosedLoop, Yardstick
 from vdp_control.simulation.episodes import Episodes, draw_episodes, run_episodes
-from vdp_control.simulation.points import finished, nominal_box
+from vdp_control.solver.codes import is_label
 
 STEPS_IN_ALL = 60_000
 TRIAL_STEPS, SUSPECTS = 900_000, 16
@@ -30,10 +29,10 @@ RANGE_FACTOR = 3
 """Over the whole range, the aim for the command RMSE is this many times that on trajectories."""
 FALLBACKS = 0.05
 """The share of steps at which the guard may take over. Training seeks half of it."""
-KEPT = 1e-6
-"""Of a range: the solver's tolerance, within which the MPC counts as keeping a limit."""
 RESTING = 0.02
 """Of the widest range of a weighted state: how far from the MPC's rest the loop may end."""
+SCREENED = 10_000
+"""The most steps that are shown to the guard, to estimate that share."""
 SAFETY = 0.8
 """Training goes on until each figure is within this share of its limit: fresh episodes differ."""
 
@@ -116,7 +115,7 @@ class Judge:
         self._draw = draw_episodes(problem, STEPS_IN_ALL // steps, steps, rng)
         self._trials = draw_episodes(problem, TRIAL_STEPS // steps, steps, rng)
         self.episodes = self.run_mpc(problem)
-        self._scattered = sampling.uniform(nominal_box(problem), RANGE_POINTS, rng)
+        self._scattered = sampling.uniform(problem.layout.box, RANGE_POINTS, rng)
         self._truth = self._taught = self._commands(problem, self.episodes)
 
     def aim_at(self, teacher: Problem) -> None:
@@ -126,7 +125,7 @@ class Judge:
 
     def _commands(self, problem: Problem, episodes: Episodes) -> list[tuple[Array, Array]]:
         """Return z and u of an MPC: along its episodes, and in the range."""
-        solved = finished(problem, episodes.codes) & ~episodes.diverged[:, None]
+        solved = is_label(episodes.codes) & ~episodes.diverged[:, None]
         if not solved.any():
             raise RunError(
                 f"the MPC of {problem.name!r} fails or diverges in every episode, so there is "
@@ -151,8 +150,8 @@ class Judge:
         total = loop.mpc.cost[fair].sum() or 1.0
         gap = abs(extra.sum()) / total
         doubt = 0.0 if loop.diverged else 3 * extra.std() * math.sqrt(len(extra)) / total
-        fallbacks = self._fallbacks(loop.network, policy.model.region)
-        crossings = int(np.count_nonzero(loop.network.violation[loop.mpc.violation < KEPT]))
+        fallbacks = self._fallbacks(policy, loop.network)
+        crossings = int(np.sum(loop.network.broke_limit & ~loop.mpc.broke_limit))
         aim = settings.tolerance or AIM
         checks = [
             Check(
@@ -196,20 +195,10 @@ class Judge:
         }
         return Verdict(checks, scores, [*places, f"the worst episode starts at {start}"])
 
-    def _fallbacks(self, network: Episodes, region: Array) -> float:
-        """Estimate the guard's refusals from the unguarded episodes in which the MPC keeps limits.
-
-        A step counts if it is outside the region, or if a limit is crossed within the horizon.
-        """
-        problem = self.problem
-        z = network.z[self.episodes.violation <= VIOLATION]
-        if not len(z):
-            return 0.0
-        limits = problem.x_limits + guard.TOLERANCE * np.diff(problem.x_range) * [-1, 1]
-        crossed = ~sampling.inside(limits, problem.split(z)[0][:, 1:])
-        padded = np.pad(crossed, ((0, 0), (0, problem.horizon)))
-        ahead = sliding_window_view(padded, problem.horizon, axis=1).any(axis=2)
-        return float(np.mean(ahead | ~sampling.inside(region, z)))
+    def _fallbacks(self, policy: Policy, network: Episodes) -> float:
+        """Return the share of steps that the guard would refuse, where the MPC keeps the limits."""
+        z = network.z[~self.episodes.broke_limit].reshape(-1, self.problem.nz)
+        return float(refusals(policy, z[:: len(z) // SCREENED + 1]).mean()) if len(z) else 0.0
 
     def _runaways(self, policy: Policy) -> Array:
         """Return starts, (n, nx), from which the network ends outside its region at twice the cost.

@@ -26,7 +26,7 @@ from vdp_control.native.program import Program
 from vdp_control.problem.problem import Problem
 from vdp_control.reading.files import cache_folder, read_cached, write_cached
 from vdp_control.simulation.episodes import Episodes, run_episodes
-from vdp_control.simulation.points import finished, infeasible
+from vdp_control.solver.codes import INFEASIBLE, is_label
 
 STEPS, PATHS = 2000, 250
 """The most solves, and the most paths, in a part. It holds two episodes at the least."""
@@ -64,11 +64,11 @@ class Labeller:
     ) -> Labelled:
         """Label the end of each path, but for failed solves and, if `feasible`, broken limits."""
         u, codes = self.commands(problem, paths)
-        ok = finished(problem, codes)
+        ok = is_label(codes)
         if not ok.any():
             raise RunError(f"the MPC of {problem.name!r} solved none of {len(u)} points")
         if feasible:
-            ok &= ~infeasible(problem, codes)
+            ok &= codes != INFEASIBLE
         return Labelled(paths[:, -1], u, np.full(len(u), weight), np.arange(len(u)))[ok]
 
     def episodes(self, problem: Problem, starts: Array, references: Array, steps: int) -> Episodes:

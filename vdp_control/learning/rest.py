@@ -11,7 +11,7 @@ from vdp_control.learning.equilibria import equilibria
 from vdp_control.learning.labelling import Labeller
 from vdp_control.problem.problem import Problem
 from vdp_control.reading.formulas import evaluate
-from vdp_control.simulation.points import finished
+from vdp_control.solver.codes import is_label
 
 Rest = Mapping[str, str]
 
@@ -81,7 +81,7 @@ def _holds(problem: Problem, rest: Rest, references: Array, labeller: Labeller) 
         return False
     u, codes = labeller.commands(problem, z[interior, None])
     agrees = abs(u - u_rest) < EXACT * np.ptp(problem.u_limits, axis=1)
-    return bool(finished(problem, codes).all() and agrees.all())
+    return bool(is_label(codes).all() and agrees.all())
 
 
 def _interior(problem: Problem, z: Array) -> Array:

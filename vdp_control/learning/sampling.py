@@ -8,7 +8,6 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.problem.problem import Problem
-from vdp_control.simulation.points import nominal_box
 
 MARGIN = 0.1
 """Added to each side of the visited states, as a share of their extent."""
@@ -22,7 +21,7 @@ def region_around(problem: Problem, z: Array) -> Array:
     The references are widened likewise, but not past their ranges, and u_prev spans the limits.
     """
     hull = np.column_stack([z.min(axis=0), z.max(axis=0)])
-    nominal = nominal_box(problem)
+    nominal = problem.layout.box
     extent = np.maximum(np.diff(hull), MARGIN * np.diff(nominal))
     region: Array = hull + MARGIN * extent * [-1, 1]
     outer = np.column_stack([np.minimum(hull, nominal)[:, 0], np.maximum(hull, nominal)[:, 1]])

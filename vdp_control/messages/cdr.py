@@ -101,6 +101,7 @@ class _Layout:
         self.numbers: dict[str, tuple[int, str, int]] = {}
         self.strings: dict[str, tuple[int, str]] = {}
         self.names: list[str] = []
+        self._places: dict[str, list[int]] = {}
         self._walk(msgtype, "")
 
     def cell(self, field: Field) -> tuple[int, str]:
@@ -110,12 +111,12 @@ class _Layout:
             return self.strings[path]
         offset, code, count = self.numbers[path]
         if isinstance(element, str):
-            if self.names.count(element) != 1:
-                error = BadMessage if element in self.names else NameAbsent
+            if len(places := self._places.get(element, [])) != 1:
+                error = BadMessage if places else NameAbsent
                 raise error(f"expected {element!r} once in `name`, got {self.names[:64]}")
             if count != len(self.names):
                 raise BadMessage(f"expected {len(self.names)} values in `{path}`, got {count}")
-            element = self.names.index(element)
+            element = places[0]
         index = element or 0
         if index >= count:
             raise BadMessage(f"expected at least {index + 1} values in `{path}`, got {count}")
@@ -142,6 +143,7 @@ class _Layout:
         if path == "name":
             self.shape[start - 4] = self.end
             self.names.append(self.raw[start : self.end - 1].decode(errors="replace"))
+            self._places.setdefault(self.names[-1], []).append(len(self.names) - 1)
 
     def _length(self) -> int:
         start = self._take(4, 4)
@@ -228,12 +230,12 @@ class Decoder:
 
 def serialise(msgtype: str, members: Mapping[str, Any]) -> bytes:
     """Serialise a message from some of its members by dotted path. The rest are zero or empty."""
-    parts = [b"\0\1\0\0"]
+    raw = bytearray(b"\0\1\0\0")
 
     def put(code: str, values: Sequence[Any]) -> None:
         if len(values):
-            padding = -(sum(map(len, parts)) - _PREAMBLE) % struct.calcsize(code)
-            parts.append(struct.pack(f"<{padding}x{len(values)}{code}", *values))
+            padding = -(len(raw) - _PREAMBLE) % struct.calcsize(code)
+            raw.extend(struct.pack(f"<{padding}x{len(values)}{code}", *values))
 
     for path, (kind, length) in leaves(msgtype).items():
         blank = "" if kind == "string" else 0
@@ -246,8 +248,8 @@ def serialise(msgtype: str, members: Mapping[str, Any]) -> bytes:
             continue
         for text in values:
             put("I", [len(text.encode()) + 1])
-            parts.append(text.encode() + b"\0")
-    return b"".join(parts)
+            raw.extend(text.encode() + b"\0")
+    return bytes(raw)
 
 
 class Encoder:
@@ -262,9 +264,9 @@ class Encoder:
         names = list(dict.fromkeys(name for _, name in fields if isinstance(name, str)))
         members = {"name": names, **(members or {})} if names else dict(members or {})
         for path, element in fields:
-            if element is not None:
-                size = len(names) if isinstance(element, str) else element + 1
-                members[path] = [0] * max(size, len(members.get(path, ())))
+            size = len(names) if isinstance(element, str) else 0 if element is None else element + 1
+            if size > len(members.get(path, ()) if size else ()):
+                members[path] = [0] * size
         raw = serialise(msgtype, members)
         layout = _Layout(msgtype, raw)
         cells = sorted((*layout.cell(field), i) for i, field in enumerate(fields))

@@ -53,28 +53,28 @@ class PortReader:
 
     def __init__(self, port: Port) -> None:
         self.port = port
-        signals = port.signals
+        leads = port.leads
         self._angles = {
-            i: ANGLES.index(s.field.path) for i, s in enumerate(signals) if s.field.path in ANGLES
+            i: ANGLES.index(s.field.path) for i, s in enumerate(leads) if s.field.path in ANGLES
         }
         quaternion = [Field(f"{orientation_of(port.msgtype)}{axis}") for axis in "xyzw"]
-        fields = [quaternion[0] if i in self._angles else s.field for i, s in enumerate(signals)]
+        fields = [quaternion[0] if i in self._angles else s.field for i, s in enumerate(leads)]
         fields += quaternion if self._angles else ()
         self._flags: list[tuple[int, int, str]] = []
-        for i, signal in enumerate(signals):
-            if validity := _validity(port.msgtype, signal.field.path):
+        for i, lead in enumerate(leads):
+            if validity := _validity(port.msgtype, lead.field.path):
                 self._flags.append((i, len(fields), validity[1]))
                 fields.append(validity[0])
         self._decoder = Decoder(port.msgtype, [*fields, *_stamp_fields(port)])
         self._by_row, self.lacks = bool(self._angles or self._flags), ""
-        self._size, self._stamped = len(signals), bool(_stamp_fields(port))
-        self._maps = [(s.scale, s.offset) for s in signals]
+        self._size, self._stamped = len(leads), bool(_stamp_fields(port))
+        self._maps = [(s.scale, s.offset) for s in leads]
         self._plain = not self._by_row and all(pair == (1, 0) for pair in self._maps)
         self._last: dict[int, float] = {}
         self._last_stamp = 0
 
     def read(self, raw: bytes) -> tuple[int, Sequence[float]] | None:
-        """Return the stamp in nanoseconds (0 if there is none) and the values of the signals.
+        """Return the stamp in nanoseconds (0 if there is none) and the values of the leads.
 
         Return None for another publisher's message on a shared topic. Raise BadMessage otherwise.
         """
@@ -88,7 +88,7 @@ class PortReader:
         return stamp, cells[: self._size] if self._plain else self._values(cells)
 
     def read_all(self, raws: Sequence[bytes]) -> tuple[Array, Array, list[Fault]]:
-        """Return the stamps (n,), the values (n, signals) and the faults of recorded messages.
+        """Return the stamps (n,), the values (n, leads) and the faults of recorded messages.
 
         A stamp that goes back by over a second is a restart, after which angles unwrap anew.
         """
@@ -156,7 +156,7 @@ class PortWriter:
 
     def __init__(self, port: Port, world: str = "", body: str = "") -> None:
         self.port = port
-        fields = [signal.field for signal in port.signals]
+        fields = [lead.field for lead in port.leads]
         # An actuator would obey the zero in an array's unwired place.
         named = {name for _, name in fields if isinstance(name, str)}
         for path in {field.path for field in fields if field.element is not None}:
@@ -180,7 +180,7 @@ class PortWriter:
                 )
         self._encode = Encoder(port.msgtype, [*fields, *_stamp_fields(port)], members).encode
         self.stamped = bool(_stamp_fields(port))
-        self._maps = [(s.slot, s.scale, s.offset) for s in port.signals]
+        self._maps = [(s.slot, s.scale, s.offset) for s in port.leads]
 
     def encode(self, stamp: int, vector: Sequence[float] | Array) -> bytes:
         """Serialise this port's share of the whole of x, ref or u. `stamp` is in nanoseconds."""

@@ -1,8 +1,8 @@
 """The `sample` message: what a controller saw and answered at one step. Training reads this.
 
 It is a JointState with the stamp of the state. `header.frame_id` says who answered, and
-`position` holds the values, named x/STATE, ref/STATE, u_prev/INPUT, u/INPUT, time/compute and
-time/latency.
+`position` holds the values, named x/STATE, ref/NAME, u_prev/INPUT, signals/NAME, u/INPUT,
+time/compute and time/latency. Where there is preview, a name ends in its row, as in ref/x[3].
 """
 
 from collections.abc import Sequence
@@ -37,9 +37,8 @@ def source_of(status: Status) -> str:
 
 def sample_names(problem: Problem) -> list[str]:
     """Return the names of z and u in a sample."""
-    parts = {"x": problem.state_names, "ref": problem.reference_names}
-    parts |= {"u_prev": problem.input_names, "u": problem.input_names}
-    return [f"{part}/{name}" for part, names in parts.items() for name in names]
+    z = [name for block in problem.layout.blocks for name in block.labels(f"{block.label}/")]
+    return [*z, *(f"u/{name}" for name in problem.input_names)]
 
 
 class SampleEncoder:

@@ -1,4 +1,4 @@
-"""The wiring file: the topic and field of each state, reference and input on a robot."""
+"""The wiring file: the topic and field of each state, reference, signal and input on a robot."""
 
 import os
 import re
@@ -19,15 +19,20 @@ ANGLES = ("roll", "pitch", "yaw")
 MAX_INDEX = 9999
 _PACKAGES = ("std_msgs", "geometry_msgs", "sensor_msgs", "nav_msgs")
 _USUAL_TYPES = "JointState, Odometry, Imu, Twist, TwistStamped, Float64, Float64MultiArray"
-_STANDARD = {"states": "state", "references": "reference", "inputs": "command"}
+_STANDARD = {
+    "states": "state",
+    "references": "reference",
+    "inputs": "command",
+    "signals": "signals",
+}
 
 
 @dataclass(frozen=True)
-class Signal:
+class Lead:
     """One value of the problem, which is `scale` times a message's field, plus `offset`."""
 
     name: str
-    slot: int  # its position in x, ref or u
+    slot: int  # its position in x, ref, u or the signals
     field: Field  # the path can be one of ANGLES
     scale: float
     offset: float
@@ -35,11 +40,11 @@ class Signal:
 
 @dataclass(frozen=True)
 class Port:
-    """The signals that travel in one message. A `shared` topic carries other messages too."""
+    """The leads that travel in one message. A `shared` topic carries other messages too."""
 
     topic: str
     msgtype: str
-    signals: tuple[Signal, ...]
+    leads: tuple[Lead, ...]
     shared: bool = False
     frame: str = ""
     """The `frame_id` that the wiring file states, if it does."""
@@ -48,21 +53,23 @@ class Port:
 
     @property
     def names(self) -> list[str]:
-        return [signal.name for signal in self.signals]
+        return [lead.name for lead in self.leads]
 
     @property
     def slots(self) -> list[int]:
-        return [signal.slot for signal in self.signals]
+        return [lead.slot for lead in self.leads]
 
 
 @dataclass(frozen=True)
 class Wiring:
-    """The ports of a problem. `constants` holds the references that no topic sends, by slot."""
+    """The ports of a problem. The constants are the values that no topic sends, by slot."""
 
     states: tuple[Port, ...]
     references: tuple[Port, ...]
     inputs: tuple[Port, ...]
+    signals: tuple[Port, ...]
     constants: dict[int, float]
+    constant_signals: dict[int, float]
 
 
 class Wire(Section):
@@ -101,6 +108,7 @@ class WiringFile(Section):
     states: dict[str, Wire] = pydantic.Field(default_factory=dict)
     references: dict[str, Wire] = pydantic.Field(default_factory=dict)
     inputs: dict[str, Wire] = pydantic.Field(default_factory=dict)
+    signals: dict[str, Wire] = pydantic.Field(default_factory=dict)
 
 
 def load_wiring(wiring: str | os.PathLike[str] | Wiring | None, problem: Problem) -> Wiring:
@@ -113,7 +121,7 @@ def load_wiring(wiring: str | os.PathLike[str] | Wiring | None, problem: Problem
         bare = os.fspath(wiring) == Path(wiring).name and not Path(wiring).is_file()
         wiring = example if bare and example.is_file() else wiring
         file = validate(WiringFile, read_yaml(wiring), str(wiring))
-    return _connect(file, wiring, problem.state_names, problem.reference_names, problem.input_names)
+    return _connect(file, wiring, problem)
 
 
 def is_wiring(content: dict[str, Any]) -> bool:
@@ -128,33 +136,26 @@ def is_wiring(content: dict[str, Any]) -> bool:
 def check_wiring(content: dict[str, Any], source: str) -> WiringFile:
     """Check all of a wiring file but that its names are a problem's."""
     file = validate(WiringFile, content, source)
-    _connect(file, source, tuple(file.states), tuple(file.references), tuple(file.inputs))
+    _connect(file, source, file)
     return file
 
 
-def _connect(
-    file: WiringFile,
-    source: object,
-    state_names: tuple[str, ...],
-    reference_names: tuple[str, ...],
-    input_names: tuple[str, ...],
-) -> Wiring:
+def _connect(file: WiringFile, source: object, named: Problem | WiringFile) -> Wiring:
+    """Make the ports for the names that `named` has in each section."""
+    names = {section: tuple(getattr(named, section)) for section in _STANDARD}
     try:
-        states = _ports("states", file.states, state_names)
-        references = _ports("references", file.references, reference_names)
-        inputs = _ports("inputs", file.inputs, input_names)
+        ports = [_ports(section, getattr(file, section), names[section]) for section in _STANDARD]
         types: dict[str, str] = {}
-        for port in (*states, *references, *inputs):
+        for port in (port for section in ports for port in section):
             if types.setdefault(port.topic, port.msgtype) != port.msgtype:
                 raise InputError(f"{port.topic} is both {types[port.topic]} and {port.msgtype}")
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
-    constants = {
-        reference_names.index(name): wire.constant
-        for name, wire in file.references.items()
-        if wire.constant is not None
-    }
-    return Wiring(states, references, inputs, constants)
+    constants = (
+        {names[section].index(n): w.constant for n, w in wires.items() if w.constant is not None}
+        for section, wires in [("references", file.references), ("signals", file.signals)]
+    )
+    return Wiring(*ports, *constants)  # type: ignore[arg-type]
 
 
 def orientation_of(msgtype: str) -> str | None:
@@ -169,7 +170,7 @@ def _ports(section: str, wires: dict[str, Wire], names: tuple[str, ...]) -> tupl
     for name in wires:
         if name not in names:
             raise InputError(f"{section}: {unknown_name(section[:-1], name, names)}")
-    groups: dict[tuple[str, str, str], list[Signal]] = {}
+    groups: dict[tuple[str, str, str], list[Lead]] = {}
     frames: dict[str, str] = {}
     taken: dict[tuple[str, Field], str] = {}
     for slot, name in enumerate(names):
@@ -178,8 +179,8 @@ def _ports(section: str, wires: dict[str, Wire], names: tuple[str, ...]) -> tupl
         wire = wires[name]
         try:
             if wire.constant is not None:
-                if section != "references":
-                    raise InputError("only a reference can be a constant")
+                if section not in ("references", "signals"):
+                    raise InputError("only a reference or a signal can be a constant")
                 continue
             msgtype = _message_type(wire.type)
             field = _field(wire, msgtype, name, is_input=section == "inputs")
@@ -192,10 +193,10 @@ def _ports(section: str, wires: dict[str, Wire], names: tuple[str, ...]) -> tupl
         except InputError as error:
             raise InputError(f"{section}.{name}: {error}") from None
         key = wire.topic, msgtype, str(field.element) if wire.shared else ""
-        groups.setdefault(key, []).append(Signal(name, slot, field, wire.scale, wire.offset))
+        groups.setdefault(key, []).append(Lead(name, slot, field, wire.scale, wire.offset))
     return tuple(
-        Port(topic, msgtype, tuple(signals), bool(joint), frames.get(topic, ""), standard)
-        for (topic, msgtype, joint), signals in groups.items()
+        Port(topic, msgtype, tuple(leads), bool(joint), frames.get(topic, ""), standard)
+        for (topic, msgtype, joint), leads in groups.items()
     )
 
 

@@ -5,34 +5,47 @@ from collections.abc import Callable, Sequence
 import casadi as ca
 
 from vdp_control.arrays import Array
-from vdp_control.native.symbolic import SYMBOLIC_FUNCTIONS, trace
-from vdp_control.problem.discretisation import rk4
+from vdp_control.native.symbolic import Traced, trace
+from vdp_control.problem.maths import Maths, Tuning
 from vdp_control.problem.problem import Problem
-
-
-def slope(problem: Problem, x: ca.SX, u: ca.SX, varied: Sequence[str] = ()) -> ca.SX:
-    """Return x' as a symbolic column. The values of the `varied` parameters follow the inputs."""
-    parameters = {name: u[problem.nu + i] for i, name in enumerate(varied)}
-    return ca.SX(ca.vertcat(*problem.derivative(x, u, SYMBOLIC_FUNCTIONS, parameters)))
 
 
 def step_kernel(
     problem: Problem, *, varied: Sequence[str] = ()
 ) -> Callable[[Array, Array, Array], None]:
-    """Return the kernel `advance(x, u, x_next)`: one command step. `x_next` may be `x`.
+    """Return the kernel `advance(x, held, x_next)`: one command step. `x_next` may be `x`.
 
-    To vary parameters without compiling again, name them in `varied` and append their values to u.
+    `held` is the command, then the signals, then the values of the parameters that are named in
+    `varied`, which can so change without compiling again.
     """
-    substeps, h = problem.substeps, problem.step / problem.substeps
-    substep = trace(
-        lambda x, u: rk4(lambda x: slope(problem, x, u, varied), x, h),
-        problem.nx,
-        problem.nu + len(varied),
-    )
+    substeps, nu, ns = problem.substeps, problem.nu, problem.ns
 
-    def advance(x: Array, u: Array, x_next: Array) -> None:
-        substep(x, u, x_next)
+    def equations(x: ca.SX, held: ca.SX) -> ca.SX:
+        u, s, values = ca.vertsplit(held, [0, nu, nu + ns, held.numel()])
+        given = dict(zip(varied, ca.vertsplit(values), strict=False))
+        parameters = ca.vertcat(*(problem.parameters | given).values())
+        maths = Maths(problem, Tuning.of(problem)._replace(parameters=parameters))
+        return maths.substep(x, u, s, problem.step / substeps)
+
+    substep = trace(equations, problem.nx, nu + ns + len(varied))
+
+    def advance(x: Array, held: Array, x_next: Array) -> None:
+        substep(x, held, x_next)
         for _ in range(1, substeps):
-            substep(x_next, u, x_next)
+            substep(x_next, held, x_next)
 
     return advance
+
+
+def violation_kernel(problem: Problem) -> Traced:
+    """Return the kernel `violation(x, held, x_next, s_next, out)`, with `held` as above.
+
+    It writes to `out`, (ny,), the `Maths.violation` for which the command of a step answers.
+    """
+    maths, nu, ns = Maths(problem), problem.nu, problem.ns
+
+    def violation(x: ca.SX, held: ca.SX, x_next: ca.SX, s_next: ca.SX) -> ca.SX:
+        u, s = ca.vertsplit(held, [0, nu, nu + ns])
+        return maths.violation(maths.outputs_of_step(x, u, s, x_next, s_next))
+
+    return trace(violation, problem.nx, nu + ns, problem.nx, ns)

@@ -9,11 +9,7 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.native.values import KernelError, literal
-from vdp_control.reading.formulas import FUNCTIONS
 
-_CASADI_NAMES = {"abs": "fabs", "min": "fmin", "max": "fmax"}
-SYMBOLIC_FUNCTIONS = {name: getattr(ca, _CASADI_NAMES.get(name, name)) for name in FUNCTIONS}
-"""The functions of the problem file's expressions, on CasADi symbols."""
 LONG, PIECE = 4000, 400
 """A function of LONG operations or more is compiled PIECE operations at a time."""
 _NOT_IN_LIBM = {
@@ -109,6 +105,10 @@ def trace(maths: Callable[..., Any], *shapes: int | ca.Sparsity) -> Traced:
     """
     inputs = [ca.SX.sym(f"x{i}", shape) for i, shape in enumerate(shapes)]
     result = maths(*inputs)
-    outputs = [ca.SX(y) for y in (result if isinstance(result, tuple) else [result])]
+    return traced(inputs, [ca.SX(y) for y in (result if isinstance(result, tuple) else [result])])
+
+
+def traced(inputs: list[ca.SX], outputs: list[ca.SX]) -> Traced:
+    """Make the kernel that computes `outputs` from the symbols `inputs`."""
     outputs = [ca.densify(y) if y.is_column() else y for y in outputs]
     return Traced(ca.Function("traced", inputs, outputs, {"cse": True}))

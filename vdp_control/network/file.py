@@ -28,6 +28,7 @@ FORMAT_VERSION = 1
 IR_VERSION, OPSET = 7, 13  # pinned, because an older runtime refuses a newer file
 MAX_BYTES = 2**26
 PREFIX = "vdp_control."  # of our keys in the ONNX metadata
+_PROBES = 512
 
 
 class _Metadata(BaseModel):
@@ -162,7 +163,10 @@ def read_model(source: str | os.PathLike[str]) -> Model:
 
 
 def read_network(model: Model) -> Network:
-    """Return the layers of a model, provided that they are all there is to its graph."""
+    """Return the layers of a model, provided that they are all there is to its graph.
+
+    That is judged by the commands at sampled points, so it holds for any release's way of writing.
+    """
     graph = onnx.load_model_from_string(model.content).graph
     arrays = {t.name: numpy_helper.to_array(t).astype(float) for t in graph.initializer}
     layers = range(sum(name.startswith("weights_") for name in arrays))
@@ -177,9 +181,12 @@ def read_network(model: Model) -> Network:
             u_scale=arrays["u_scale"],
             rest=model._metadata.rest,
         )
-        if layers and build_graph(model.problem, network) == graph:
+        problem, (low, high) = model.problem, model.region.T
+        plain = translate(build_graph(problem, network), problem.nz, problem.nu)
+        z = np.random.default_rng(0).uniform(low, high, (_PROBES, problem.nz))
+        if (abs(plain(z) - model.graph(z)) <= 1e-6 * np.ptp(problem.u_limits, axis=1)).all():
             return network
-    except KeyError:
+    except (KeyError, IndexError, ValueError):
         pass
     raise InputError("the model's graph has been edited: it is no longer a plain stack of layers")
 

@@ -28,7 +28,7 @@ class GraphKernel:
         self._layers: dict[int, layers.WideLayer | layers.NarrowLayer] = {}
         self._held: list[Callable[[], None]] = []
         self._varying: list[Callable[[], None]] = []
-        references = range(problem.nx, problem.nx + problem.nr)
+        references = np.r_[problem.layout.ref.span]
         held: list[bool] = []
         for op in graph.operations:
             picks_reference = (

@@ -5,6 +5,7 @@ from math import isfinite
 import numpy as np
 
 from vdp_control.arrays import Array
+from vdp_control.problem.limits import clip_command
 from vdp_control.problem.problem import Problem
 
 
@@ -34,9 +35,8 @@ class CommandLimits:
         finite = _finite(z) and _finite(command)
         for i in range(len(u)):
             y = command[i] if finite else self.substitute[i]
-            if isfinite(u_prev[i]):
-                y = min(max(y, u_prev[i] - self.max_change[i]), u_prev[i] + self.max_change[i])
-            u[i] = min(max(y, self.low[i]), self.high[i])
+            last = u_prev[i] if isfinite(u_prev[i]) else y
+            u[i] = clip_command(y, last, self.max_change[i], self.low[i], self.high[i])
         return finite
 
 

@@ -16,6 +16,8 @@ from onnx import TensorProto, helper, numpy_helper
 from vdp_control.network.limits import inner_limits
 from vdp_control.network.network import Network
 from vdp_control.network.translation import INPUT, OUTPUT
+from vdp_control.problem.layout import Block
+from vdp_control.problem.limits import clip_command
 from vdp_control.problem.problem import Problem
 from vdp_control.reading.formulas import FUNCTIONS, evaluate
 
@@ -44,26 +46,29 @@ def build_graph(problem: Problem, network: Network) -> onnx.GraphProto:
         y = g(z) * u_scale + z.constant(network.u_offset, "u_offset")
     else:
         z_rest = _resting_point(problem, network.rest, z)
-        y = (g(z) - g(z_rest)) * u_scale + z_rest.columns(range(-problem.nu, 0))
+        y = (g(z) - g(z_rest)) * u_scale + z_rest.block(problem.layout.u_prev)
     _clip(problem, y, z)
     graph.node[-1].output[0] = OUTPUT
     return graph
 
 
 def _clip(problem: Problem, y: _Tensor, z: _Tensor) -> _Tensor:
-    low, high = inner_limits(problem, np.float32)
-    change = problem.u_max_change
-    rated = np.isfinite(change)
-    if rated.any():  # an input with no rate gets its limits here too: no constant is infinite
-        u_prev = z.columns(range(-problem.nu, 0)) * rated
-        y = y.apply("Max", u_prev + np.where(rated, -change, low))
-        y = y.apply("Min", u_prev + np.where(rated, change, high))
-    return y.apply("Max", z.constant(low, "u_low")).apply("Min", z.constant(high, "u_high"))
+    bounds = inner_limits(problem, np.float32)
+    low, high = (z.constant(*pair) for pair in zip(bounds, ("u_low", "u_high"), strict=True))
+    rated = np.isfinite(problem.u_max_change)
+    if not rated.any():
+        return y.larger(low).smaller(high)
+    # No constant may be infinite, so an input with no rate may move from 0 to either limit.
+    u_prev = z.block(problem.layout.u_prev) * rated
+    change = z.constant(np.where(rated, problem.u_max_change, np.abs(bounds).max(axis=0)))
+    clipped: _Tensor = clip_command(y, u_prev, change, low, high, _Tensor.smaller, _Tensor.larger)
+    return clipped
 
 
 def _resting_point(problem: Problem, rest: Mapping[str, str], z: _Tensor) -> _Tensor:
     """Return z_rest = (x_rest(ref), ref, u_rest(ref)), one row if there is no reference."""
-    ref = {name: z.columns([problem.nx + i]) for i, name in enumerate(problem.reference_names)}
+    block = problem.layout.ref
+    ref = {name: z.columns([i]) for i, name in enumerate(block.names, block.span.start)}
     functions = {name: partial(_call, name, z) for name in FUNCTIONS}
     names = {**problem.parameters, **ref}
     x, u = (
@@ -117,6 +122,15 @@ class _Tensor:
 
     def columns(self, indices: ArrayLike) -> _Tensor:
         return self.apply("Gather", self.constant(indices, dtype=np.int64), axis=1)
+
+    def block(self, block: Block) -> _Tensor:
+        return self.columns(np.r_[block.span])
+
+    def smaller(self, other: _Tensor) -> _Tensor:
+        return self.apply("Min", other)
+
+    def larger(self, other: _Tensor) -> _Tensor:
+        return self.apply("Max", other)
 
     __array_ufunc__ = None  # so that a numpy scalar on the left defers to the methods below
     __add__ = __radd__ = partialmethod(apply, "Add")

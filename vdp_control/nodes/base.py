@@ -25,12 +25,13 @@ from vdp_control.nodes.declaration import Parameters, declare, refuse_qos_overri
 from vdp_control.nodes.parameter_files import take_files
 from vdp_control.nodes.parameters import SCHEMAS
 from vdp_control.nodes.spin import Spinner
+from vdp_control.problem.schema import MAX_HORIZON
 from vdp_control.reading.files import check_distinct, check_writable, write_atomically
 
 QUEUE = 2000
 """Messages that a node which must see them all can fall behind by."""
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-LOSSLESS = QoSProfile(depth=QUEUE, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+LOSSLESS = QoSProfile(depth=QUEUE + MAX_HORIZON, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 """In a simulated graph: also delivers what was published before the two nodes found each other."""
 
 

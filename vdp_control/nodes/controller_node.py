@@ -3,7 +3,7 @@
 import math
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -29,7 +29,7 @@ from vdp_control.nodes.polling import Poller
 from vdp_control.nodes.problem_topic import advertise_problem
 from vdp_control.nodes.progress import Progress
 from vdp_control.nodes.spin import Spinner
-from vdp_control.nodes.subscribers import ReferenceSubscriber, StateSubscriber, label
+from vdp_control.nodes.subscribers import SHORT_QUEUE, ReferenceSubscriber, StateSubscriber, label
 from vdp_control.problem.loading import load_problem
 from vdp_control.reading.assignments import split
 from vdp_control.scoring.clearance import check_cleared
@@ -56,8 +56,12 @@ class ControllerNode(BaseNode[ControllerParameters]):
             lockstep=self.lockstep,
             enabled=parameters.enabled,
         )
-        if wiring.constants:
-            loop.on_reference(list(wiring.constants.values()), 0, list(wiring.constants))
+        told = [
+            (loop.on_reference, wiring.references, wiring.constants),
+            (loop.on_signals, wiring.signals, wiring.constant_signals),
+        ]
+        for give, _, constants in told:
+            give(list(constants.values()), 0, list(constants))
         self._answered, self._ready = 0, not wiring.references  # a simulated plant waits for these
         self._poller = Poller(0.0 if self.lockstep else parameters.poll)
         self._on_sim_time = ros.get_parameter("use_sim_time").value and not self.lockstep
@@ -78,10 +82,12 @@ class ControllerNode(BaseNode[ControllerParameters]):
         # The first port paces the loop, so it is handled last.
         self._states = [StateSubscriber(self, port, stamp) for port in reversed(wiring.states)]
         self._starting = self._states.copy()
-        fields = {s.name: (each, s.field.path) for each in self._states for s in each.port.signals}
+        fields = {s.name: (each, s.field.path) for each in self._states for s in each.port.leads}
+        depth = SHORT_QUEUE + problem.layout.lookahead
         self._references = [
-            ReferenceSubscriber(self, port, fields, self._on_reference)
-            for port in wiring.references
+            ReferenceSubscriber(self, port, fields, partial(self._on_told, give), depth)
+            for give, ports, _ in told
+            for port in ports
         ]
         self._health = Health(
             self, loop, self._clock, self._states, self._references, self._actuators
@@ -127,7 +133,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
         for state in [state for state in self._starting if state.unread]:
             self._starting.remove(state)
             if state is self._states[-1]:
-                world = state.frame(state.port.signals[0].field.path) or ""
+                world = state.frame(state.port.leads[0].field.path) or ""
                 has_body = state.port.msgtype.endswith("/Odometry")
                 self._actuators.use_frames(world, (has_body and state.frame("twist.")) or "")
             for reference in self._references:
@@ -144,14 +150,20 @@ class ControllerNode(BaseNode[ControllerParameters]):
             self._send(loop.safe(MISSING))
         return False
 
-    def _on_reference(self, values: Sequence[float], stamp: int, slots: Sequence[int]) -> None:
-        self._send(self._loop.on_reference(values, stamp, slots))
+    def _on_told(
+        self,
+        give: Callable[..., Answer | None],
+        values: Sequence[float],
+        stamp: int,
+        slots: list[int],
+    ) -> None:
+        self._send(give(values, stamp, slots))
         self._ready = True
 
     def _send(self, answer: Answer | None, began: float | None = None) -> None:
         if answer is None:
             return
-        stamp, command, z, u, status, compute_time, _ = answer
+        stamp, command, z, u, status, compute_time, _, _ = answer
         self._actuators.send(stamp, command.tolist())
         latency = time.monotonic() - (began or self.spinner.woke)
         sample = [*z.tolist(), *u.tolist(), compute_time, latency]

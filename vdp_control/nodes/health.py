@@ -45,14 +45,14 @@ class Health:
     def update(self, real: float) -> None:
         """Report if it is time to. `real` is the `time.monotonic()`."""
         loop = self._loop
-        condition = loop.fault, loop.enabled, self.status, loop.targets.far
+        condition = loop.fault, loop.enabled, self.status, loop.stager.far
         if real >= self._due:
             self._due = real + PERIOD
             self._survey()
         elif condition == self._reported:
             return
         self._reported = condition
-        if loop.targets.far:
+        if loop.stager.far:
             self.warned |= dict.fromkeys(loop.warnings)
         lags = self._lags(real)
         level, headline, notes = self._verdict(lags)

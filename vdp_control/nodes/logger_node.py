@@ -19,7 +19,7 @@ from vdp_control.nodes.spin import Spinner
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.writer import BagWriter
 
-TOPICS = ("reference", "state", "command", "sample")
+TOPICS = ("reference", "signals", "state", "command", "sample")
 
 
 class LoggerNode(BaseNode[LoggerParameters]):
@@ -46,7 +46,8 @@ class LoggerNode(BaseNode[LoggerParameters]):
     def settle(self) -> float:
         self._bag.check()
         if self._problem:
-            expected = TOPICS if self._problem.nr else TOPICS[1:]
+            sizes = {"reference": self._problem.nr, "signals": self._problem.ns}
+            expected = [topic for topic in TOPICS if sizes.get(topic, 1)]
             self._progress.report(min(self._stamps[topic] for topic in expected))
         self.let_messages_gather()
         return math.inf

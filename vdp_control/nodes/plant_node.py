@@ -12,22 +12,27 @@ from sensor_msgs.msg import JointState
 from tqdm import tqdm
 
 from vdp_control.errors import InputError
-from vdp_control.messages.cdr import NANO, Encoder, Field
+from vdp_control.messages.cdr import CLOCK, CLOCK_FIELDS, NANO, Encoder
 from vdp_control.messages.ports import PortReader, PortWriter
 from vdp_control.messages.wiring import load_wiring
 from vdp_control.nodes.base import LATCHED, QUEUE, BaseNode, run_node
+from vdp_control.nodes.feeder import Feeder
 from vdp_control.nodes.parameters import PlantParameters
 from vdp_control.nodes.progress import ENDLESS, Progress
 from vdp_control.nodes.spin import Spinner
 from vdp_control.simulation.plant import Plant
 from vdp_control.simulation.scenario import Scenario
+from vdp_control.simulation.schedule import Schedule
 
 LEAD = QUEUE // 2
 """Steps by which the plant may be ahead of the slowest node."""
 
 
 class PlantNode(BaseNode[PlantParameters]):
-    """Publishes step k with the stamp (k + 1) * step, since a stamp of 0 means none."""
+    """Publishes step k with the stamp (k + 1) * step, since a stamp of 0 means none.
+
+    It reports the signals too, as the robot's own sensors would.
+    """
 
     def __init__(self, ros: Node, spinner: Spinner, parameters: PlantParameters) -> None:
         super().__init__(ros, spinner, parameters)
@@ -45,8 +50,11 @@ class PlantNode(BaseNode[PlantParameters]):
         wiring = load_wiring(None, problem)
         self._encode_state = PortWriter(wiring.states[0]).encode
         self._read_command = PortReader(wiring.inputs[0]).read
-        clock = [Field("clock.sec"), Field("clock.nanosec")]
-        self._encode_clock = Encoder("rosgraph_msgs/msg/Clock", clock).encode
+        told, self._signals = Schedule.signals(
+            problem, parameters.signals, parameters.plant_signals, seed=parameters.seed
+        )
+        self._feeder = Feeder(self, problem, wiring.signals, told)
+        self._encode_clock = Encoder(CLOCK, CLOCK_FIELDS).encode
         self._publish_state = self.advertise(JointState, "state")
         self._publish_clock = spinner.advertise(Clock, "clock", LATCHED)  # suits any subscriber
         self.subscribe(JointState, "command", self._on_command, depth=1)
@@ -98,8 +106,9 @@ class PlantNode(BaseNode[PlantParameters]):
 
     def _step(self) -> None:
         if self._stamp:
-            self._plant.step(self._u)
+            self._plant.step(self._u, self._signals(self._plant.k))
         self._stamp += self._period
+        self._feeder.send_for(self._stamp)
         self._publish_state(self._encode_state(self._stamp, self._plant.measure().tolist()))
         self._publish_clock(self._encode_clock(*divmod(self._stamp, NANO)))
         self._bar.update()

@@ -1,4 +1,4 @@
-"""A controller's state and reference topics."""
+"""A controller's state, reference and signal topics."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -52,9 +52,10 @@ class StateSubscriber:
 
 
 class ReferenceSubscriber:
-    """Hands on the references of a port, unless they are in another frame than their states.
+    """Hands on the references or signals of a port, unless they are in the wrong frame.
 
-    `states` holds, by name, the subscriber of each state and the path of its field.
+    `states` holds, by name, the subscriber of each state and the path of its field. A reference
+    must be in its state's frame, and any other position in that of the first state that is one.
 
     Attributes:
         complaint: why the last message was refused, or "".
@@ -65,15 +66,23 @@ class ReferenceSubscriber:
         node: BaseNode[ControllerParameters],
         port: Port,
         states: Mapping[str, tuple[StateSubscriber, str]],
-        deliver: Callable[[Sequence[float], int, Sequence[int]], None],
+        deliver: Callable[[Sequence[float], int, list[int]], None],
+        depth: int,
     ) -> None:
-        self._node, self._port, self._states, self._deliver = node, port, states, deliver
-        self._reader, self._slots = PortReader(port), port.slots
+        self._node, self._port, self._deliver = node, port, deliver
+        positions = [name for name, (_, path) in states.items() if _is_position(path)]
+        self._framed = [
+            (lead.field.path, name, states[name])
+            for lead in port.leads
+            for name in ([lead.name] if lead.name in states else positions[:1])
+            if name == lead.name or _is_position(lead.field.path)
+        ]
+        self._reader, self._slots, self._depth = PortReader(port), port.slots, depth
         self.complaint = ""
         self._held: list[bytes] = []
         self._newest, self._hears_latched = 0, node.simulated
         self._take = node.checked(port.topic, self._on_message)
-        self._topic = node.subscribe(message_type(port), port.topic, self._on_live, SHORT_QUEUE)
+        self._topic = node.subscribe(message_type(port), port.topic, self._on_live, depth)
 
     def retry(self) -> None:
         """Take up the messages that came before the frames of their states were known."""
@@ -92,7 +101,7 @@ class ReferenceSubscriber:
             if publisher.qos_profile.durability == _LATCHED and not self._hears_latched:
                 self._hears_latched = True
                 reliability = publisher.qos_profile.reliability
-                qos = QoSProfile(depth=SHORT_QUEUE, durability=_LATCHED, reliability=reliability)
+                qos = QoSProfile(depth=self._depth, durability=_LATCHED, reliability=reliability)
                 ros.create_subscription(
                     message_type(self._port), self._topic, self._on_latched, qos, raw=True
                 )
@@ -108,24 +117,27 @@ class ReferenceSubscriber:
 
     def _on_message(self, raw: bytes) -> None:
         if self._held:  # keep their order
-            self._held = [*self._held[1 - SHORT_QUEUE :], raw]
+            self._held = [*self._held[1 - self._depth :], raw]
             return
         if not (message := self._reader.read(raw)):
             return
-        for signal in self._port.signals:
-            if frame := self._reader.frame(raw, signal.field.path):
-                subscriber, path = self._states[signal.name]
+        for own_path, name, (subscriber, path) in self._framed:
+            if frame := self._reader.frame(raw, own_path):
                 if (expected := subscriber.frame(path)) is None:
                     self._held.append(raw)
                     return
                 if expected not in ("", frame):
                     self.complaint = (
-                        f"refused a reference on {self._port.topic}: it is in the frame {frame!r}, "
-                        f"but the state {signal.name} is in {expected!r}"
+                        f"refused a message on {self._port.topic}: it is in the frame {frame!r}, "
+                        f"but the state {name} is in {expected!r}"
                     )
                     return
         self.complaint = ""
         self._deliver(message[1], message[0], self._slots)
+
+
+def _is_position(path: str) -> bool:
+    return "position." in path or path.startswith("point.")
 
 
 def label(port: Port) -> str:

@@ -19,9 +19,9 @@ from vdp_control.reading.documents import validate
 from vdp_control.recording.runs import read_run
 from vdp_control.recording.writer import check_new
 from vdp_control.simulation.plant import Plant
-from vdp_control.simulation.references import References
 from vdp_control.simulation.result import Run
 from vdp_control.simulation.scenario import Scenario
+from vdp_control.simulation.schedule import Schedule
 from vdp_control.simulation.simulator import checked_steps
 
 _PathLike = str | os.PathLike[str]
@@ -72,7 +72,10 @@ def run_graph(
         check_new(bag)
     plant, _ = build_closed_loop(problem, model, guard=guard, max_iterations=max_iterations)
     Plant(plant, scenario)
-    References(plant, scenario.reference)
+    Schedule.references(plant, scenario.reference)
+    _, actual = Schedule.signals(
+        plant, scenario.signals, scenario.plant_signals, seed=scenario.seed
+    )
     checked_steps(scenario, plant)
 
     with tempfile.TemporaryDirectory(prefix="vdp_run_") as scratch:
@@ -101,5 +104,5 @@ def run_graph(
     if not recorded or (interrupted and not keep_interrupted):
         raise KeyboardInterrupt
     (run, latency), controller = recorded, reports["nn_node" if model else "mpc_node"]
-    run = replace(run, warnings=controller["warnings"])
+    run = replace(run, warnings=controller["warnings"], signals=actual.rows(len(run.x)))
     return GraphRun(run, latency, controller["statuses"], reports["timing_node"], interrupted)

@@ -34,13 +34,16 @@ def check_integration(problem: Problem, source: str) -> None:
 @lru_cache(maxsize=32)
 def integration_fault(problem: Problem) -> str | None:
     """Say why the problem's substeps are too few, and how to fix that, or return None."""
-    inside = _samples(problem)[-SAMPLES:]
-    return too_few_substeps(problem, inside[:, : problem.nx], inside[:, problem.nx :])
+    return too_few_substeps(problem, *_split(problem, _samples(problem)[-SAMPLES:]))
+
+
+def _split(problem: Problem, points: Array) -> list[Array]:
+    return np.hsplit(points, [problem.nx, problem.nx + problem.nu])
 
 
 def _samples(problem: Problem) -> Array:
-    """Return rows of states and inputs: mixes of zero, centres and ends, then `SAMPLES` random."""
-    low, high = np.concatenate([problem.x_range, problem.u_limits]).T
+    """Return rows of (x, u, s): mixes of zero, centres and ends, then `SAMPLES` random."""
+    low, high = np.concatenate([problem.x_range, problem.u_limits, problem.s_range]).T
     rng = np.random.default_rng(0)
     inside = low + (high - low) * rng.random((SAMPLES, len(low)))
     landmarks = np.stack([np.clip(0, low, high), (low + high) / 2, low, high])
@@ -50,18 +53,23 @@ def _samples(problem: Problem) -> Array:
 
 @np.errstate(all="ignore")
 def check_finite(problem: Problem, source: str) -> None:
-    """Raise an InputError, starting with `source`, unless the dynamics are finite in the ranges."""
+    """Raise an InputError, starting with `source`, unless the formulas are finite in the ranges."""
     points = _samples(problem)
-    x, u = points.T[: problem.nx], points.T[problem.nx :]
+    x, u, s = (part.T for part in _split(problem, points))
     fix = "correct the formula, or narrow the states' range or the inputs' limits"
-    for name, rate in zip(problem.states, problem.derivative(x, u), strict=True):
-        if not (finite := np.isfinite(rate)).all():
-            where = written([*problem.states, *problem.inputs], points[finite.argmin()])
-            raise InputError(f"{source}: dynamics.{name}: is not finite at {where}; {fix}")
-    for name, rate in zip(problem.states, problem.derivative(x, u, _pole_finders()), strict=True):
-        if np.isnan(rate).any():
+    formulas = {key: f for key, f in problem.formulas.items() if key[0] != "definitions"}
+    values = problem.values(x, u, signals=s)
+    for (section, name), formula in formulas.items():
+        if not (finite := np.isfinite(formula(values))).all():
+            names = [*problem.states, *problem.inputs, *problem.signals]
+            where = written(names, points[finite.argmin()])
+            raise InputError(f"{source}: {section}.{name}: is not finite at {where}; {fix}")
+    finders = _pole_finders()
+    values = problem.values(x, u, finders, signals=s)
+    for (section, name), formula in formulas.items():
+        if np.isnan(formula(values, finders)).any():
             raise InputError(
-                f"{source}: dynamics.{name}: is not finite within the range, where a divisor "
+                f"{source}: {section}.{name}: is not finite within the range, where a divisor "
                 f"passes through 0 or a tangent through 90°; {fix}"
             )
 

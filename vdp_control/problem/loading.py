@@ -1,8 +1,9 @@
 """From a name, a path or a text to a checked problem."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from vdp_control.errors import InputError, unknown_name
 from vdp_control.problem.checks import check_dynamics, check_finite
@@ -11,18 +12,24 @@ from vdp_control.reading.documents import parse_yaml, read_yaml
 from vdp_control.reading.fields import MAX_NAME
 from vdp_control.reading.files import bundled
 
+ProblemLike: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Problem
+
 DEFAULT_PROBLEM = "van_der_pol"
 """What is run when neither a problem nor a model is named."""
 
 
-def load_problem(problem: str | os.PathLike[str] | Problem, /, **overrides: Any) -> Problem:
-    """Read a problem file, or the bundled problem of that name.
+def load_problem(problem: ProblemLike, /, **overrides: Any) -> Problem:
+    """Read a problem file, the bundled problem of that name, or a mapping with a file's keys.
 
     Keywords override the file, and mappings are merged into it key by key:
     `load_problem("van_der_pol", horizon=20, parameters={"mu": 2})`.
     """
     if isinstance(problem, Problem):
-        return _checked(problem.model_dump(), overrides, problem.name) if overrides else problem
+        return _checked(problem.content(), overrides, problem.name) if overrides else problem
+    if isinstance(problem, Mapping):
+        return _checked(dict(problem), overrides, "the problem")
+    if not isinstance(problem, str | os.PathLike):
+        raise InputError(f"expected a problem's name, path or mapping, not {problem!r:.60}")
     path = _find(problem)
     return _checked({"name": path.stem[:MAX_NAME]} | read_yaml(path), overrides, str(path))
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable
+from functools import cached_property
 from typing import Annotated, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -20,23 +21,46 @@ from vdp_control.reading.fields import (
     Weight,
     Whole,
 )
-from vdp_control.reading.formulas import CONSTANTS, MAX_TOKENS
+from vdp_control.reading.formulas import CONSTANTS, MAX_TOKENS, Expression
 
 MIN_STEP = 1e-6
 MAX_STATES = 32
 MAX_INPUTS = 16
+MAX_OUTPUTS = MAX_SIGNALS = 32
+MAX_SENSORS = 64
 MAX_HORIZON = 2000
+MAX_PREVIEW = 10_000
+"""Values in all the rows of the references and signals that a controller is told."""
 MAX_SUBSTEPS = 1000
 
 
-class State(Section):
-    """`range` is where episodes start, and the state's scale. `limits` are hard constraints."""
+class Quantity(Section):
+    """A state or an output. `range` is its scale. `limits` are hard, unless `soft` is a weight."""
 
-    never_blank = ("limits",)
+    never_blank = ("limits", "soft", "angle")
 
     range: FiniteInterval
     limits: Interval = (-math.inf, math.inf)
+    soft: Positive | None = None
+    angle: bool = False
+
+    @model_validator(mode="after")
+    def _soft_has_limits(self) -> Self:
+        if self.soft and not any(map(math.isfinite, self.limits)):
+            raise InputError("`soft` weighs an excess over `limits`; add them, or remove it")
+        return self
+
+
+class State(Quantity):
+    """Episodes start within `range`, and a simulation at `start`."""
+
     start: Finite = 0.0
+
+
+class Output(Quantity):
+    """A formula of the states, inputs and signals."""
+
+    formula: Formula
 
 
 class Input(Section):
@@ -58,15 +82,49 @@ class Input(Section):
         return self
 
 
-class Reference(Section):
-    """A random reference is drawn from `range` and held for `hold` seconds."""
+class Motion(Section):
+    """How a random value moves within `range`, and whether the controller sees that coming.
+
+    It steps every `hold` seconds or, with a `rate`, moves smoothly at up to that much a second.
+    """
+
+    never_blank = ("rate", "preview", "angle")
 
     range: FiniteInterval
+    hold: Positive | None = None
+    rate: Positive | None = None
+    preview: bool = False
+
+    @model_validator(mode="after")
+    def _rate_has_hold(self) -> Self:
+        if self.rate and not self.hold:
+            raise InputError("`rate` needs `hold`, the seconds between turns; add it")
+        return self
+
+
+class Reference(Motion):
+    """What a state or an output is asked to follow."""
+
     hold: Positive
 
 
+class Signal(Motion):
+    """A number from outside. A simulation starts it at `start`, by default its range's middle."""
+
+    start: Finite | None = None
+    angle: bool = False
+
+
+class Sensor(Section):
+    """A formula of the states and signals, read with noise of the standard deviation `noise`."""
+
+    formula: Formula
+    noise: Positive
+    angle: bool = False
+
+
 class Cost(Section):
-    """Weights by name: `track` and `terminal` of states, `move` and `effort` of inputs."""
+    """Weights: `track` and `terminal` of states and outputs, `move` and `effort` of inputs."""
 
     track: dict[str, Weight] = Field(default_factory=dict)
     move: dict[str, Weight] = Field(default_factory=dict)
@@ -84,6 +142,9 @@ class ProblemFile(Section):
     parameters: dict[Name, Finite] = Field(default_factory=dict)
     states: dict[Name, State]
     inputs: dict[Name, Input]
+    signals: dict[Name, Signal] = Field(default_factory=dict)
+    outputs: dict[Name, Output] = Field(default_factory=dict)
+    sensors: dict[Name, Sensor] = Field(default_factory=dict)
     references: dict[str, Reference] = Field(default_factory=dict)
     definitions: dict[Name, Formula] = Field(default_factory=dict)
     dynamics: dict[str, Formula]
@@ -96,23 +157,49 @@ class ProblemFile(Section):
             raise InputError(f"write up to {MAX_NAME} printable characters, with no slash")
         return name
 
+    @cached_property
+    def formulas(self) -> dict[tuple[str, str], Expression]:
+        """Every formula but those for numbers, by section and name, in the order of computing."""
+        return {
+            **{("definitions", name): formula for name, formula in self.definitions.items()},
+            **{("dynamics", name): formula for name, formula in self.dynamics.items()},
+            **{("outputs", name): output.formula for name, output in self.outputs.items()},
+            **{("sensors", name): sensor.formula for name, sensor in self.sensors.items()},
+        }
+
+    @cached_property
+    def sources(self) -> dict[tuple[str, str], set[str]]:
+        """For each of the `formulas`, the states, inputs and signals on which it depends."""
+        behind = {name: {name} for name in (*self.states, *self.inputs, *self.signals)}
+        sources = {}
+        for (section, name), formula in self.formulas.items():
+            sources[section, name] = set().union(*(behind.get(n, ()) for n in formula.names))
+            if section in ("definitions", "outputs"):
+                behind[name] = sources[section, name]
+        return sources
+
     @model_validator(mode="after")
     def _size_is_within_limits(self) -> Self:
-        formulas = [*self.definitions.values(), *self.dynamics.values()]
-        for key, size, limit in [
-            ("states", len(self.states), MAX_STATES),
-            ("inputs", len(self.inputs), MAX_INPUTS),
-            ("dynamics", sum(len(formula.program) for formula in formulas), MAX_TOKENS),
+        symbols = sum(len(formula.program) for formula in self.formulas.values())
+        blocks = [[*block.values()] for block in (self.references, self.signals)]
+        previewed = sum(len(block) for block in blocks if any(m.preview for m in block))
+        for key, size, unit, least, most in [
+            ("states", len(self.states), "states", 1, MAX_STATES),
+            ("inputs", len(self.inputs), "inputs", 1, MAX_INPUTS),
+            ("outputs", len(self.outputs), "outputs", 0, MAX_OUTPUTS),
+            ("signals", len(self.signals), "signals", 0, MAX_SIGNALS),
+            ("sensors", len(self.sensors), "sensors", 0, MAX_SENSORS),
+            ("dynamics", symbols, "symbols, with the definitions", 1, MAX_TOKENS),
+            ("horizon", previewed * (self.horizon + 1), "values of preview", 0, MAX_PREVIEW),
         ]:
-            if not 1 <= size <= limit:
-                unit = "symbols, with the definitions" if key == "dynamics" else key
-                raise InputError(f"{key}: has {size} {unit}; the limit is 1 to {limit}")
+            if not least <= size <= most:
+                raise InputError(f"{key}: has {size} {unit}; the limit is {least} to {most}")
         return self
 
     @model_validator(mode="after")
     def _formulas_are_complete(self) -> Self:
         declared: dict[str, str] = {}
-        for key in ("parameters", "states", "inputs", "definitions"):
+        for key in ("parameters", "states", "inputs", "signals", "definitions", "outputs"):
             for name in getattr(self, key):
                 if declared.setdefault(name, key) != key:
                     raise InputError(f"{key}.{name}: is also in {declared[name]}; rename one")
@@ -120,22 +207,44 @@ class ProblemFile(Section):
         for name in self.states:
             if name not in self.dynamics:
                 raise InputError(f"dynamics: no equation for {name!r}; add `{name}: ...`")
-        known = dict.fromkeys([*self.states, *self.inputs, *self.parameters])
-        for key in ("definitions", "dynamics"):
-            for name, formula in getattr(self, key).items():
-                used = [n for n in formula.names if n in declared or n not in CONSTANTS]
-                if late := [n for n in used if n in declared and n not in known]:
-                    raise InputError(f"{key}.{name}: uses {late[0]!r}, which must come before it")
-                _check_names(f"{key}.{name}", "name", used, known)
+        known = dict.fromkeys([*self.states, *self.inputs, *self.signals, *self.parameters])
+        for (key, name), formula in self.formulas.items():
+            used = [n for n in formula.names if n in declared or n not in CONSTANTS]
+            for late in (n for n in used if n in declared and n not in known):
+                if declared[late] == "outputs" != key:
+                    raise InputError(
+                        f"{key}.{name}: uses the output {late!r}; put its formula in "
+                        "`definitions`, and use that in both"
+                    )
+                raise InputError(f"{key}.{name}: uses {late!r}, which must come before it")
+            _check_names(f"{key}.{name}", "name", used, known)
+            if key in ("definitions", "outputs"):
                 known[name] = None
         return self
 
     @model_validator(mode="after")
+    def _sensors_and_outputs_have_their_sources(self) -> Self:
+        for (key, name), sources in self.sources.items():
+            inputs = [u for u in self.inputs if u in sources]
+            if key == "sensors" and inputs:
+                raise InputError(
+                    f"sensors.{name}: uses the input {inputs[0]!r}; a sensor reads only states "
+                    "and signals"
+                )
+            if key == "outputs" and inputs and self.cost.terminal.get(name):
+                raise InputError(
+                    f"cost.terminal.{name}: this output uses the input {inputs[0]!r}, and there is "
+                    "none at the end of the horizon; remove the weight"
+                )
+        return self
+
+    @model_validator(mode="after")
     def _cost_is_complete(self) -> Self:
-        cost = self.cost
-        _check_names("references", "state", self.references, self.states)
-        _check_names("cost.track", "state", cost.track, self.states)
-        _check_names("cost.terminal", "state", cost.terminal, self.states)
+        cost, quantities = self.cost, [*self.states, *self.outputs]
+        kind = "state or output" if self.outputs else "state"
+        _check_names("references", kind, self.references, quantities)
+        _check_names("cost.track", kind, cost.track, quantities)
+        _check_names("cost.terminal", kind, cost.terminal, quantities)
         _check_names("cost.move", "input", cost.move, self.inputs)
         _check_names("cost.effort", "input", cost.effort, self.inputs)
         if not any(any(weights.values()) for _, weights in cost):

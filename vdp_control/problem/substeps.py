@@ -28,10 +28,10 @@ LINEARISED_STATES = 640
 
 
 @np.errstate(all="ignore")
-def too_few_substeps(problem: Problem, x: Array, u: Array) -> str | None:
-    """Say what goes wrong in a step from x (n, nx) under u (n, nu), and the fix, or return None."""
+def too_few_substeps(problem: Problem, x: Array, u: Array, s: Array) -> str | None:
+    """Say what goes wrong in a step from each row of x, u and s, and the fix, or return None."""
     few = LINEARISED_STATES // problem.nx
-    exponents = problem.step * _eigenvalues(problem, x[:few], u[:few])
+    exponents = problem.step * _eigenvalues(problem, x[:few], u[:few], s[:few])
 
     def symptom(substeps: int) -> str | None:
         integrated = _amplification(exponents / substeps)
@@ -39,7 +39,7 @@ def too_few_substeps(problem: Problem, x: Array, u: Array) -> str | None:
             return "the integration then damps a mode that grows in the plant"
         if (
             _typical(_oscillation_error(exponents, integrated, substeps)) > TOLERANCE
-            or _typical(_step_error(problem, x, u, substeps)) > TOLERANCE
+            or _typical(_step_error(problem, x, u, s, substeps)) > TOLERANCE
         ):
             return f"a step is then wrong by over {TOLERANCE:.0%} of a state's range"
         return None
@@ -65,7 +65,7 @@ def _typical(errors: Array) -> float:
     return float(np.quantile(errors, 1 - OUTLIERS, method="lower"))
 
 
-def _step_error(problem: Problem, x: Array, u: Array, substeps: int) -> Array:
+def _step_error(problem: Problem, x: Array, u: Array, s: Array, substeps: int) -> Array:
     """Estimate each sample's relative error in a step, by taking each substep in two halves too."""
     formulas = [*problem.definitions.values(), *problem.dynamics.values()]
     affordable = WORK // (OVERHEAD + sum(len(formula.program) for formula in formulas))
@@ -73,8 +73,8 @@ def _step_error(problem: Problem, x: Array, u: Array, substeps: int) -> Array:
     span = np.ptp(problem.x_range, axis=1)
     coarse, fine, error = x, x, np.full(len(x), np.inf)
     for _ in range(min(substeps, max(affordable, FEWEST_FOLLOWED))):
-        coarse = problem.substep(coarse, u, h)
-        fine = problem.substep(problem.substep(fine, u, h / 2), u, h / 2)
+        coarse = problem.substep(coarse, u, h, s)
+        fine = problem.substep(problem.substep(fine, u, h / 2, s), u, h / 2, s)
         gap = np.max(abs(coarse - fine) / np.maximum(span, abs(fine - x)), axis=1)
         if np.isnan(gap).all():
             break
@@ -83,12 +83,12 @@ def _step_error(problem: Problem, x: Array, u: Array, substeps: int) -> Array:
     return error
 
 
-def _eigenvalues(problem: Problem, x: Array, u: Array) -> Array:
+def _eigenvalues(problem: Problem, x: Array, u: Array, s: Array) -> Array:
     """Return the eigenvalues (n, nx) of dx'/dx, per second, by central differences."""
     span = np.ptp(problem.x_range, axis=1)
     nudges = np.diag(1e-6 * span)
     points = np.stack([x[:, None] + nudges, x[:, None] - nudges])  # (2, n, nudged state, nx)
-    rates = problem.derivative(np.moveaxis(points, -1, 0), u.T[..., None])
+    rates = problem.derivative(np.moveaxis(points, -1, 0), u.T[..., None], signals=s.T[..., None])
     above, below = np.stack([np.broadcast_to(rate, points.shape[:-1]) for rate in rates], axis=-1)
     distance = np.diagonal(points[0] - points[1], axis1=1, axis2=2)
     jacobians = (above - below) / distance[..., None]

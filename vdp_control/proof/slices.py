@@ -18,7 +18,6 @@ from vdp_control.proof.search import Goal, Search
 from vdp_control.proof.tape import OutOfScope
 from vdp_control.proof.transition import LoopEnclosure
 from vdp_control.proof.trials import batches, follow
-from vdp_control.simulation.points import nominal_box
 
 STATE_CELLS = {1: 32, 2: 16, 3: 10, 4: 6}
 REFERENCE_CELLS = {0: 0, 1: 16, 2: 6}
@@ -124,7 +123,7 @@ class Prover:
             program(np.c_[z, z], Goal.CELL, 0)
             hull = program.view(search.trail)[: program.view(search.work)[0]]
             needed = np.maximum(needed, abs(hull - (rest + shear @ z)[:, None]).max(axis=(0, 2)))
-        scale = np.ptp(nominal_box(problem), axis=1)
+        scale = np.ptp(problem.layout.box, axis=1)
         scale *= (self.claim.band / scale[: problem.nx])[self.claim.banded].min()
         for size in CORE_SIZES:
             core[:] = 1.5 * needed + size * scale

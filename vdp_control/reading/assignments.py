@@ -16,7 +16,8 @@ from vdp_control.reading.fields import finite
 Value = TypeVar("Value")
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
+    """Write a mapping, a sequence or a single value as such a line."""
     if isinstance(value, Mapping):
         return ", ".join(f"{name}={item}" for name, item in value.items())
     if isinstance(value, list | tuple | np.ndarray):
@@ -24,7 +25,7 @@ def _as_text(value: Any) -> str:
     return str(value)
 
 
-Assignments = Annotated[str, BeforeValidator(_as_text)]
+Assignments = Annotated[str, BeforeValidator(as_text)]
 """A setting for `assigned`. From Python it can also be a mapping, a sequence or a number."""
 
 

@@ -20,6 +20,7 @@ from vdp_control.errors import InputError, unknown_name
 from vdp_control.reading.formulas import Expression, evaluate, is_name, parse
 
 MAX_NAME = 64
+INFINITY = re.compile(r"\+?([-−]?)(\.?inf|infinity|∞)", re.IGNORECASE)
 
 
 class Section(BaseModel):
@@ -46,7 +47,7 @@ class Section(BaseModel):
 def number(value: Any) -> float:
     """Read a number, an infinity, or a formula of numbers such as `pi/4`."""
     if isinstance(value, str):
-        if infinity := re.fullmatch(r"\+?([-−]?)(\.?inf|infinity|∞)", value, re.IGNORECASE):
+        if infinity := INFINITY.fullmatch(value):
             return -math.inf if infinity[1] else math.inf
         try:
             result = float(evaluate(value, {}))

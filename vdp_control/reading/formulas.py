@@ -78,6 +78,10 @@ class Expression:
         """The names that it reads, in order of first use."""
         return tuple(dict.fromkeys(item for item in self.program if isinstance(item, str)))
 
+    def __call__(self, values: Mapping[str, Any], functions: Functions = FUNCTIONS) -> Any:
+        """Compute it, as `evaluate` describes."""
+        return evaluate(self, values, functions)
+
 
 def is_name(text: str) -> bool:
     """Say whether `text` can name a quantity: letters of any alphabet, digits and `_`."""

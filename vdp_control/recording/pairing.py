@@ -2,7 +2,7 @@
 
 Each command is paired with what the controller had when it sent it: the newest state and
 reference, and the command of one step before. Where the bag leaves that in doubt, the row is
-dropped.
+dropped. Signals are paired as references are.
 """
 
 from array import array
@@ -60,7 +60,19 @@ class _Stream:
 
 def pair_topics(bag: Bag, problem: Problem, wiring: Wiring, *, progress: bool = False) -> Rows:
     """Return one candidate row for each message on the first input's topic."""
-    streams = _read(bag, [*wiring.states, *wiring.references, *wiring.inputs], progress)
+    layout = problem.layout
+    if layout.lookahead:
+        raise InputError(
+            f"{problem.name} has `preview`, and a wiring cannot show what a controller saw coming: "
+            "record the `sample` topic of our own controller"
+        )
+    blocks = [
+        (wiring.states, layout.x),
+        (wiring.references, layout.ref),
+        (wiring.signals, layout.signals),
+    ]
+    ports = [(port, block.span.start) for section, block in blocks for port in section]
+    streams = _read(bag, [*ports, *((port, 0) for port in wiring.inputs)], progress)
     first_reference, first_input = len(wiring.states), len(streams) - len(wiring.inputs)
     references = range(first_reference, first_input)  # their stamps need not rise
     starts = [s.places[1:][np.diff(s.arrivals) < 0] for s in streams]
@@ -70,8 +82,11 @@ def pair_topics(bag: Bag, problem: Problem, wiring: Wiring, *, progress: bool = 
     restarts = np.unique(np.concatenate(starts))
     n = len(streams[first_input].stamps)
     rows = Rows(np.zeros(n, np.int64), np.zeros((n, problem.nz + problem.nu)))
-    for slot, value in wiring.constants.items():
-        rows.values[:, problem.nx + slot] = value
+    for block, constants in [
+        (layout.ref, wiring.constants),
+        (layout.signals, wiring.constant_signals),
+    ]:
+        block.of(rows.values)[:, list(constants)] = list(constants.values())
     edges = [[0, *np.searchsorted(s.places, restarts), len(s.places)] for s in streams]
     for spans in zip(*map(pairwise, edges), strict=True):
         run = [stream[slice(*span)] for stream, span in zip(streams, spans, strict=True)]
@@ -96,7 +111,9 @@ def pair_topics(bag: Bag, problem: Problem, wiring: Wiring, *, progress: bool = 
     return rows
 
 
-def _read(bag: Bag, ports: Sequence[Port], progress: bool) -> list[_Stream]:
+def _read(bag: Bag, placed: Sequence[tuple[Port, int]], progress: bool) -> list[_Stream]:
+    """Read each port, whose slots count from the column that is given with it."""
+    ports = [port for port, _ in placed]
     topics = [bag.find(port.topic, port.msgtype) for port in ports]
     readers = [PortReader(port) for port in ports]
     stores = [[array(code) for code in "qqqd"] for _ in ports]  # the arrays of a _Stream
@@ -115,13 +132,12 @@ def _read(bag: Bag, ports: Sequence[Port], progress: bool) -> list[_Stream]:
                 column.frombytes(part[usable].tobytes())
         done += len(batch)
     streams = []
-    for port, store, cause in zip(ports, stores, causes, strict=True):
+    for (port, first), store, cause in zip(placed, stores, causes, strict=True):
         order, arrivals, stamps, values = map(np.asarray, store)
         if not len(values):
             raise InputError(f"{bag.path}: no message on {port.topic} fits the wiring: {cause}")
-        streams.append(
-            _Stream(port.slots, order, arrivals, stamps, values.reshape(-1, len(port.slots)))
-        )
+        slots = [first + slot for slot in port.slots]
+        streams.append(_Stream(slots, order, arrivals, stamps, values.reshape(-1, len(slots))))
     if all((np.diff(stream.arrivals) >= 0).all() for stream in streams):
         return [replace(stream, places=stream.arrivals) for stream in streams]
     return streams
@@ -136,8 +152,8 @@ def _pair_run(
 ) -> None:
     """Fill in the rows of a stretch in which no clock goes back."""
     step, commands = problem.step * NANO, inputs[0]
-    x, ref, u_prev = problem.split(rows.values[:, : problem.nz])
-    u = rows.values[:, problem.nz :]
+    z, u = np.hsplit(rows.values, [problem.nz])
+    u_prev = problem.layout.u_prev.of(z)
     clock = next((stream for stream in states if stream.stamped), None)
     echoes = clock is not None and _echoes(commands, clock)
 
@@ -156,13 +172,13 @@ def _pair_run(
             times = arrivals(stream)
             index, found = _newest(times, t, stream.changes, _NEGLIGIBLE * step)
             found &= t - times[index] <= _SILENCE * step
-        stream.fill(x, index)
+        stream.fill(z, index)
         rows.drop("no certain state", ~found)
         lost[1:] |= np.diff(np.cumsum(_late(times, _GAP * _period(times)))[index]) > 0
     outages = t[lost & _late(t, _GAP * period)]
     for stream in references:
         index, found = _reference(stream, arrivals(stream), commands, t, outages, step)
-        stream.fill(ref, index)
+        stream.fill(z, index)
         rows.drop("no certain reference", ~found)
     for stream in inputs:
         times = t

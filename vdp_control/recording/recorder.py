@@ -28,6 +28,7 @@ class Recorder:
         wiring = load_wiring(None, problem)
         self._state, self._command = PortWriter(wiring.states[0]), PortWriter(wiring.inputs[0])
         self._references = [PortWriter(port) for port in wiring.references]
+        self._signals = [PortWriter(port) for port in wiring.signals]
         self._sample = SampleEncoder(problem)
 
     def __call__(self, x: Array, answer: Answer) -> None:
@@ -40,6 +41,7 @@ class Recorder:
         sample = [*answer.z.tolist(), *answer.u.tolist(), answer.compute_time, answer.compute_time]
         for topic, raw in [
             *(("reference", writer.encode(stamp, answer.ref)) for writer in self._references),
+            *(("signals", writer.encode(stamp, answer.signals)) for writer in self._signals),
             ("state", self._state.encode(stamp, x)),
             ("command", self._command.encode(stamp, answer.command)),
             ("sample", self._sample.encode(stamp, source_of(answer.status), sample)),

@@ -29,9 +29,10 @@ def read_run(path: str | os.PathLike[str], problem: Problem) -> tuple[Run, Array
         return None
     x, u, seen = (np.array([part[t][-1] for t in stamps]) for part in (states, commands, samples))
     ref = np.array([[value for part in wanted for value in part[t][-1]] for t in stamps])
-    u_prev = problem.split(seen[:, : problem.nz])[2]
+    u_prev = problem.layout.u_prev.of(seen)
     source = [samples[t][1].removesuffix("_failed") for t in stamps]
-    run = Run(problem, x, ref, np.vstack([u_prev[:1], u[:-1]]), u, source, seen[:, -2])
+    u_prev, signals = np.vstack([u_prev[:1], u[:-1]]), problem.layout.signals.now(seen)
+    run = Run(problem, x, ref, u_prev, u, source, seen[:, -2], (), (), signals, signals)
     return run, seen[:, -1]
 
 

@@ -111,10 +111,15 @@ def problem_of(bag: Bag, expected: Problem | None = None) -> Problem:
 
 def _control_law(problem: Problem) -> dict[str, Any]:
     """Return what decides the MPC's command."""
-    law = problem.model_dump(exclude={"name", "states", "inputs", "references"})
-    law["states"] = {name: state.limits for name, state in problem.states.items()}
-    law["inputs"] = {name: (u.limits, u.rate, u.trim) for name, u in problem.inputs.items()}
-    return law | {"references": set(problem.references)}
+    law = problem.model_dump(exclude={"name", "sensors"})
+    ignored = {"range", "start", "safe", "hold"}
+    for section in ("states", "outputs", "inputs", "references", "signals"):
+        moves = {"rate"} if section in ("references", "signals") else set()
+        law[section] = {
+            name: {key: value for key, value in entry.items() if key not in ignored | moves}
+            for name, entry in law[section].items()
+        }
+    return law
 
 
 def sample_rows(bag: Bag, problem: Problem, *, progress: bool = False) -> Rows:

@@ -10,7 +10,6 @@ from vdp_control.arrays import Array
 from vdp_control.figures import BLUE, COLOURS, GREY, legend, panels
 from vdp_control.scoring.commands import CommandErrors
 from vdp_control.scoring.scores import Evaluation
-from vdp_control.simulation.points import nominal_box
 
 _DOTS, _GRID, _LAW_INPUTS = 25_000, 56, 4  # points in a scatter plot, along a slice; inputs drawn
 
@@ -40,7 +39,7 @@ def typical_point(evaluation: Evaluation) -> Array:
 def law_figure(evaluation: Evaluation) -> Figure:
     """Draw both laws for the first few inputs, each over the two states that sway it most."""
     problem, sampled = evaluation.mpc.problem, evaluation.range
-    box = nominal_box(problem)
+    box = problem.layout.box
     shares = (sampled.z - sampled.z.mean(axis=0)) / np.ptp(box, axis=1)
     sway = np.abs(shares.T @ sampled.u_mpc)[: max(problem.nx, 2)]
     names = problem.input_names[:_LAW_INPUTS]

@@ -84,7 +84,11 @@ def write_report(
 
 
 def _first(problem: Problem, episodes: Episodes) -> Run:
-    return Run(problem, *problem.split(episodes.z[0]), episodes.u[0], (), np.empty(0))
+    z, layout = episodes.z[0], problem.layout
+    x, ref, u_prev = layout.x.now(z), layout.ref.now(z), layout.u_prev.now(z)
+    return Run(
+        problem, x, ref, u_prev, episodes.u[0], (), np.empty(0), signals=layout.signals.now(z)
+    )
 
 
 def _laws(evaluations: Mapping[str, Evaluation]) -> Iterator[Any]:

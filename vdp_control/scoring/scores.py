@@ -14,13 +14,12 @@ from vdp_control.control.mpc import MPC
 from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError, RunError
 from vdp_control.problem.checks import check_integration
+from vdp_control.problem.limits import LIMIT_TOLERANCE
 from vdp_control.problem.problem import Problem
 from vdp_control.scoring.commands import CommandErrors
 from vdp_control.simulation.episodes import Episodes, draw_episodes, run_episodes
-from vdp_control.simulation.points import finished, nominal_box
+from vdp_control.solver.codes import is_label
 
-VIOLATION = 1e-3
-"""A limit counts as broken when a state exceeds it by this share of the state's range."""
 MAX_EPISODES = 10_000
 _STREAM = 0xE7A1  # joins the seed, so that no training run with the same seed saw these draws
 _STEPS_IN_ALL, _RANGE_POINTS, _RESTS, _TIMED_CALLS = 20_000, 4000, 19, 1000
@@ -47,7 +46,7 @@ class ClosedLoop:
     @property
     def violations(self) -> Array:
         """The network's `violation` in each episode in which the MPC keeps the limits."""
-        kept = (self.mpc.violation <= VIOLATION) & ~self.network.diverged
+        kept = ~self.mpc.broke_limit & ~self.network.diverged
         return np.asarray(self.network.violation[kept])
 
     def summary(self) -> dict[str, Any]:
@@ -61,9 +60,9 @@ class ClosedLoop:
             "cost_ratio": self.cost_ratio,
             "diverged": self.diverged,
             "mpc_diverged": int(np.sum(~fair)),
-            "violations": int(np.sum(self.violations > VIOLATION)),
+            "violations": int(np.sum(self.violations > LIMIT_TOLERANCE)),
             "worst_violation": self.violations.max(initial=0),
-            "mpc_violations": int(np.sum(fair & (self.mpc.violation > VIOLATION))),
+            "mpc_violations": int(np.sum(fair & self.mpc.broke_limit)),
         }
 
 
@@ -139,7 +138,7 @@ class Yardstick:
         episodes = _STEPS_IN_ALL // self.steps if episodes is None else episodes
         if not 1 <= episodes <= MAX_EPISODES:
             raise InputError(f"episodes must be from 1 to {MAX_EPISODES}, not {episodes}")
-        box = nominal_box(problem)
+        box = problem.layout.box
         self._scattered = rng.uniform(box[:, 0], box[:, 1], (_RANGE_POINTS, problem.nz))
         self._rest_starts = draw_episodes(problem, _RESTS, 1, rng, within)[0]
         shares = np.tile(np.linspace(0.05, 0.95, _RESTS)[:, None], problem.nr)
@@ -156,7 +155,7 @@ class Yardstick:
     def on_trajectories(self, policy: Policy) -> CommandErrors:
         """Compare the commands at each step that the MPC solved in its episodes."""
         episodes = self._episodes
-        solved = finished(self.problem, episodes.codes)
+        solved = is_label(episodes.codes)
         return self._compare(policy, episodes.z[solved], episodes.u[solved])
 
     def on_range(self, policy: Policy) -> CommandErrors:

@@ -63,7 +63,7 @@ def sample_episodes(
             run = partial(
                 run_episodes,
                 starts=starts,
-                references=references,
+                exogenous=references,
                 steps=steps,
                 keep=False,
                 noise=noise,

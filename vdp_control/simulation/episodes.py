@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from math import inf
+from math import inf, isfinite
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,9 +12,13 @@ from numpy.typing import ArrayLike
 from vdp_control.arrays import Array
 from vdp_control.control.controller import KernelController
 from vdp_control.errors import InputError, unknown_name
-from vdp_control.native.dynamics import step_kernel
+from vdp_control.native.dynamics import step_kernel, violation_kernel
 from vdp_control.native.program import Program, cores
+from vdp_control.native.symbolic import trace
+from vdp_control.problem.limits import LIMIT_TOLERANCE
+from vdp_control.problem.maths import Maths
 from vdp_control.problem.problem import Problem
+from vdp_control.simulation.motion import draw
 
 DIVERGED = 100.0
 """An episode is stopped once a state is this many range widths from the middle of its range."""
@@ -32,11 +36,11 @@ class Episodes:
     u: Array
     """(n, steps, nu): what it answered. NaN likewise."""
     codes: Array
-    """(n, steps) int64, for the controller's `describe`; -1 after an episode has diverged."""
+    """(n, steps) int64, as in `solver.codes`; -1 after an episode has diverged."""
     cost: Array
-    """(n,): the problem's track, move and effort costs, summed. Infinite if it diverged."""
+    """(n,): the problem's stage costs, summed. Infinite if it diverged."""
     violation: Array
-    """(n,): the most that a state exceeded a limit after any step, over the width of its range."""
+    """(n,): the most that a hard limit was exceeded in any step, as a share of the range."""
     x_end: Array
     """(n, nx): the state after the last step."""
 
@@ -45,29 +49,34 @@ class Episodes:
         """(n,) bool."""
         return np.isinf(self.cost)
 
+    @property
+    def broke_limit(self) -> Array:
+        """(n,) bool. An episode that diverged counts."""
+        return self.violation > LIMIT_TOLERANCE
+
 
 def draw_episodes(
     problem: Problem, n: int, steps: int, rng: np.random.Generator, within: Array | None = None
 ) -> tuple[Array, Array]:
-    """Draw starts (n, nx) and references (n, steps, nr), uniformly in their ranges.
+    """Draw starts (n, nx), and the exogenous values: the references, then the signals.
 
-    Each reference is drawn anew after its `hold`. With `steps` = 1 they are constant. A box
-    `within` (nx, 2) narrows the ranges of the starts.
+    Those have the shape (n, steps + lookahead, nr + ns), and move as the problem says. With `steps`
+    = 1 they are one row, and so constant. A box `within` (nx, 2) narrows the ranges of the starts.
     """
     low, high = problem.x_range.T if within is None else problem.x_range.T.clip(*within.T)
     starts = rng.uniform(low, high, (n, problem.nx))
-    references = np.empty((n, steps, problem.nr))
-    for i, hold in enumerate(problem.r_hold):
-        level = np.arange(steps) // max(round(hold / problem.step), 1)
-        low, high = problem.r_range[i]
-        references[..., i] = rng.uniform(low, high, (n, level[-1] + 1))[:, level]
-    return starts, references
+    t = problem.step * np.arange(steps + problem.layout.lookahead * (steps > 1))
+    motions = [*problem.references.values(), *problem.signals.values()]
+    exogenous = np.empty((n, len(t), len(motions)))
+    for i, motion in enumerate(motions):
+        exogenous[..., i] = draw(motion, n, t, problem.step, rng)
+    return starts, exogenous
 
 
 def run_episodes(
     controller: KernelController,
     starts: ArrayLike,
-    references: ArrayLike,
+    exogenous: ArrayLike,
     *,
     steps: int,
     u_prev: ArrayLike | None = None,
@@ -81,7 +90,7 @@ def run_episodes(
 
     Args:
         starts: (n, nx).
-        references: (n, steps, nr), or (n, 1, nr) for constant ones.
+        exogenous: (n, rows, nr + ns), as `draw_episodes` gives them. The last row is held.
         u_prev: the first previous command, (n, nu) or (nu,). By default the inputs' `start`.
         keep: whether to return every step.
         noise: standard deviation of the Gaussian error on the measured states, () or (nx,).
@@ -93,15 +102,17 @@ def run_episodes(
     problem = controller.problem
     n = len(np.asarray(starts))
     x = _rows("starts", starts, n, problem.nx).copy()
-    held = 1 if np.shape(references)[1:2] == (1,) else steps
-    ref = _rows("references", references, n, held, problem.nr)
+    length = (*np.shape(exogenous)[1:2], steps)[0]
+    length = length if length == 1 else max(length, steps)
+    told = _rows("references and signals", exogenous, n, length, problem.nr + problem.ns)
     first = _rows("u_prev", problem.u_start if u_prev is None else u_prev, n, problem.nu)
     sigma = _rows("noise", noise, problem.nx)
-    theta = np.tile(np.array(list(problem.parameters.values()), float), (n, 1))
-    for name, values in (parameters or {}).items():
-        if name not in problem.parameters:
-            raise InputError(unknown_name("parameter", name, problem.parameters))
-        theta[:, list(problem.parameters).index(name)] = _rows(name, values, n)
+    for name in (parameters or {}).keys() - problem.parameters.keys():
+        raise InputError(unknown_name("parameter", name, problem.parameters))
+    changes = {name: _rows(name, values, n) for name, values in (parameters or {}).items()}
+    theta = np.empty((n, len(problem.parameters)))
+    for column, values in zip(theta.T, problem.parameter_values(changes).values(), strict=True):
+        column[:] = values
 
     kept = steps if keep else 0
     z, u = (np.full((n, kept, size), np.nan) for size in (problem.nz, problem.nu))
@@ -116,7 +127,7 @@ def run_episodes(
         rows = slice(start, start + size)
         shape = (len(x[rows]), steps if sigma.any() else 0, problem.nx)
         errors = np.random.default_rng([seed, start]).standard_normal(shape) * sigma
-        by_step = [ref[rows], errors, z[rows], u[rows], codes[rows]]
+        by_step = [told[rows], errors, z[rows], u[rows], codes[rows]]
         flat = [a.reshape(a.shape[0] * a.shape[1], *a.shape[2:]) for a in by_step]
         program.clone()(
             steps, x[rows], first[rows], theta[rows], cost[rows], violation[rows], *flat
@@ -150,30 +161,31 @@ def fine_plant(problem: Problem) -> tuple[Problem, int]:
 
 def _compile(controller: KernelController, fine: bool) -> Program:
     problem, kernel = controller.problem, controller.kernel
-    nx, nr, nu = problem.nx, problem.nr, problem.nu
+    nx, nr, nu, ns, layout = problem.nx, problem.nr, problem.nu, problem.ns, problem.layout
     plant, parts = fine_plant(problem) if fine else (problem, 1)
     advance = step_kernel(plant, varied=list(problem.parameters))
+    stage_cost = trace(Maths(problem).stage_cost, nx, nu, nu, nr, ns)
+    violations = violation_kernel(problem)
+    limited = tuple(np.flatnonzero(np.isfinite(problem.y_limits).any(axis=1)).tolist())
+    bounded = tuple(np.flatnonzero(~problem.x_periodic).tolist())
     middle, width = problem.x_range.mean(axis=1), np.ptp(problem.x_range, axis=1)
+    seen_x, seen_u_prev = layout.x.of(kernel.z), layout.u_prev.of(kernel.z)
 
-    def stage_cost(x: Array, ref: Array, u_prev: Array, u: Array) -> float:
-        target = np.zeros(nx)
-        for i in range(nr):
-            target[problem.r_index[i]] = ref[i]
-        cost = 0.0
-        for i in range(nx):
-            cost += problem.w_track[i] * (x[i] - target[i]) ** 2
-        for i in range(nu):
-            cost += problem.w_move[i] * (u[i] - u_prev[i]) ** 2
-            cost += problem.w_effort[i] * (u[i] - problem.u_trim[i]) ** 2
-        return cost
-
-    def excess(x: Array) -> float:
-        worst = 0.0
-        for i in range(nx):
-            if not abs(x[i] - middle[i]) <= DIVERGED * width[i]:
+    def move(x: Array, held: Array, s_next: Array) -> float:
+        """Take a step of the plant. Return its worst violation, or infinity if it diverges."""
+        before, excess, worst = np.empty(nx), np.empty(problem.ny), 0.0
+        for part in range(parts):
+            before[:] = x
+            advance(x, held, x)
+            if part < parts - 1:
+                violations(before, held, x, held[nu : nu + ns], excess)
+            else:
+                violations(before, held, x, s_next, excess)
+            for entry in limited:
+                worst = max(worst, excess[entry]) if isfinite(excess[entry]) else inf
+        for state in bounded:
+            if not abs(x[state] - middle[state]) <= DIVERGED * width[state]:
                 return inf
-            beyond = max(problem.x_limits[i, 0] - x[i], x[i] - problem.x_limits[i, 1])
-            worst = max(worst, beyond / width[i])
         return worst
 
     def episodes(
@@ -183,38 +195,45 @@ def _compile(controller: KernelController, fine: bool) -> Program:
         theta: Array,
         cost: Array,
         violation: Array,
-        references: Array,
+        exogenous: Array,
         errors: Array,
         z: Array,
         u: Array,
         codes: Array,
     ) -> None:
         """The last five arrays have a row a step of each episode, or fewer if that is unneeded."""
-        held = np.zeros(nu + theta.shape[1])  # the plant's input, then its parameters
-        u_prev = held[:nu]
+        held = np.zeros(nu + ns + theta.shape[1])  # as `advance` takes it
+        u_prev, stage, length = held[:nu], np.empty(1), len(exogenous) // len(x)
         for e in range(len(x)):
             kernel.reset()
             u_prev[:] = first[e]
-            held[nu:] = theta[e]
-            for row in range(e * steps, (e + 1) * steps):
-                ref = references[row if len(references) > len(x) else e]
+            held[nu + ns :] = theta[e]
+            for k in range(steps):
+                row, last = e * steps + k, (e + 1) * length - 1
+                now = min(e * length + k, last)
                 for i in range(nx):
-                    kernel.z[i] = x[e, i] + (errors[row, i] if len(errors) else 0.0)
-                kernel.z[nx : nx + nr] = ref
-                kernel.z[nx + nr :] = u_prev
+                    seen_x[i] = x[e, i] + (errors[row, i] if len(errors) else 0.0)
+                for j in range(len(layout.told)):
+                    ahead = min(now + layout.source[0, j], last)
+                    kernel.z[layout.told[j]] = exogenous[ahead, layout.source[1, j]]
+                seen_u_prev[:] = u_prev
                 if len(z):
                     z[row] = kernel.z
                 code = kernel.step()
                 if len(z):
-                    u[row], codes[row] = kernel.u, code
-                cost[e] += stage_cost(x[e], ref, u_prev, kernel.u)
+                    u[row] = kernel.u
+                    codes[row] = code
+                stage_cost(x[e], kernel.u, u_prev, exogenous[now, :nr], exogenous[now, nr:], stage)
+                cost[e] += stage[0]
                 u_prev[:] = kernel.u
-                for _ in range(parts):
-                    advance(x[e], held, x[e])
-                    violation[e] = max(violation[e], excess(x[e]))
-                if violation[e] == inf:
-                    cost[e] = inf
+                held[nu : nu + ns] = exogenous[now, nr:]
+                violation[e] = max(
+                    violation[e], move(x[e], held, exogenous[min(now + 1, last), nr:])
+                )
+                if violation[e] == inf or not isfinite(cost[e]):
+                    violation[e], cost[e] = inf, inf
                     break
 
-    rows = [(nx,), (nu,), (len(problem.parameters),), (), (), (nr,), (nx,), (problem.nz,), (nu,)]
+    rows = [(nx,), (nu,), (len(problem.parameters),), (), ()]
+    rows += [(nr + ns,), (nx,), (problem.nz,), (nu,)]
     return Program(episodes, 0, *(np.zeros((1, *row)) for row in rows), np.zeros(1, np.int64))

@@ -50,6 +50,7 @@ class Plant:
             return True
 
         program = Program(step)
+        self._signals = program.view(model.signals)
         self.x, self._u, self._step = program.view(start), program.view(u), program.bare()
 
     def measure(self) -> Array:
@@ -58,9 +59,14 @@ class Plant:
             return self.x.copy()
         return self.x + self._noise * self._rng.standard_normal(len(self.x))
 
-    def step(self, u: ArrayLike) -> None:
-        """Send the command u, (nu,), and let one step pass. Raise RunError if x blows up."""
+    def step(self, u: ArrayLike, signals: ArrayLike | None = None) -> None:
+        """Send the command u, (nu,), and let one step pass. Raise RunError if x blows up.
+
+        The `signals`, (ns,), are held meanwhile. By default they stay as they were.
+        """
         self._u[:] = u
+        if signals is not None and self.problem.ns:
+            self._signals[:] = signals
         if not self._step():
             problem = self.problem
             where = written([*problem.states, *problem.inputs], [*self.x, *self._u])

@@ -1,14 +1,19 @@
 """The record of one closed-loop run."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.control.controller import Status
+from vdp_control.control.mpc import Plan
+from vdp_control.problem.limits import LIMIT_TOLERANCE
+from vdp_control.problem.maths import Maths, over_rows
 from vdp_control.problem.problem import Problem
 
 
@@ -33,49 +38,66 @@ class Run:
     """The controller's account of each command. A recording does not hold it."""
     warnings: Sequence[str] = ()
     """What the loop found amiss, each once."""
+    signals: Array = field(default_factory=lambda: np.empty(0))
+    """(n, ns): the plant's."""
+    told_signals: Array = field(default_factory=lambda: np.empty(0))
+    """(n, ns): what the controller was told of them."""
+    plans: Mapping[int, Plan] = field(default_factory=dict)
+    """Some of the MPC's plans, by step. A recording does not hold them."""
 
     @property
     def t(self) -> Array:
         """(n,) seconds since the start."""
         return self.problem.step * np.arange(len(self.x))
 
+    @cached_property
+    def y(self) -> Array:
+        """(n, ny): the states, then the outputs."""
+        return over_rows(self._maths.outputs, self.x, self.u, self.signals)
+
     @property
+    def outputs(self) -> Array:
+        """(n, number of outputs)."""
+        return self.y[:, self.problem.nx :]
+
+    @cached_property
     def error(self) -> Array:
-        """(n, nr): each state that follows a reference, less that reference."""
-        return np.asarray(self.x[:, self.problem.r_index] - self.ref)
+        """(n, nr): what follows a reference, less that reference. An angle's is within ±π."""
+        maths = self._maths
+        errors = over_rows(lambda y, r: maths.difference(y, maths.target(r)), self.y, self.ref)
+        return errors[:, self.problem.r_index]
 
     @property
     def cost(self) -> float:
-        """The problem's track, move and effort costs, summed over the run."""
-        problem, offset = self.problem, self.x.copy()
-        offset[:, problem.r_index] = self.error
-        terms = [
-            (offset, problem.w_track),
-            (self.u - self.u_prev, problem.w_move),
-            (self.u - problem.u_trim, problem.w_effort),
-        ]
-        return float(sum(np.sum(weight * value**2) for value, weight in terms))
+        """The problem's track, move, effort and soft limit costs, summed over the run."""
+        steps = self.x, self.u, self.u_prev, self.ref, self.signals
+        return float(over_rows(self._maths.stage_cost, *steps).sum())
 
+    @cached_property
+    def _maths(self) -> Maths:
+        return Maths(self.problem)
+
+    @np.errstate(all="ignore")  # a run that is diverging can overflow
     def summary(self) -> dict[str, Any]:
-        """Return the run's figures, ready for JSON, in the units of each state."""
-        problem = self.problem
-        low, high = problem.x_limits.T
-        excess = np.maximum(low - self.x, self.x - high).max(axis=0)
-        excess[excess < 1e-12 * np.ptp(problem.x_range, axis=1)] = 0  # rounding, when on a limit
+        """Return the run's figures, ready for JSON, in the units of each state and output."""
+        problem, soft = self.problem, self.problem.w_soft > 0
+        excess = over_rows(self._maths.excess, self.y).max(axis=0)
+        beyond = excess > LIMIT_TOLERANCE * np.ptp(problem.y_range, axis=1)
+
+        def exceeded(which: Array) -> dict[str, float]:
+            return _named([*compress(problem.y_names, which)], excess[which])
+
         microseconds = 1e6 * np.percentile(self.compute_time, [50, 99, 100])
-        with np.errstate(all="ignore"):  # a run that is diverging can overflow
-            cost, rmse = self.cost, np.sqrt(np.mean(self.error**2, axis=0))
         return {
             "problem": problem.name,
             "steps": len(self.x),
             "duration": len(self.x) * problem.step,
-            "cost": cost,
-            "tracking_rmse": _named(problem.reference_names, rmse),
+            "cost": self.cost,
+            "tracking_rmse": _named(problem.reference_names, np.mean(self.error**2, axis=0) ** 0.5),
             "final_error": _named(problem.reference_names, self.error[-1]),
             "final_state": _named(problem.state_names, self.x[-1]),
-            "limits_exceeded_by": {
-                name: by for name, by in _named(problem.state_names, excess).items() if by > 0
-            },
+            "limits_exceeded_by": exceeded(beyond & ~soft),
+            **({"soft_limits_exceeded_by": exceeded(beyond & soft)} if soft.any() else {}),
             "sources": dict(Counter(self.source)),
             "statuses": {str(status): n for status, n in Counter(self.status).items()},
             "warnings": list(self.warnings),

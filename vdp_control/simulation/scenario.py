@@ -5,14 +5,14 @@ from pydantic import Field
 from vdp_control.control.settings import LoopSettings, Start
 from vdp_control.reading.assignments import Assignments
 from vdp_control.reading.fields import NonNegative, Positive, Section
-from vdp_control.simulation.references import FORMS
+from vdp_control.simulation.profiles import FORMS
 
 
 class Seeded(Section):
     """Settings of something that draws random numbers."""
 
     seed: int = Field(
-        default=0, ge=0, lt=2**63, description="Seed of the random references and noise."
+        default=0, ge=0, lt=2**63, description="Seed of the random references, signals and noise."
     )
 
 
@@ -36,6 +36,14 @@ class PlantSettings(Start, Seeded):
     parameters: Assignments = Field(
         default="",
         description="The plant's parameters where they differ from the model's, as mu=1.15.",
+    )
+    signals: Assignments = Field(
+        default="",
+        description="The signals, in the forms of `reference`. By default each begins at its "
+        "`start`, and moves at random if it has a `hold`.",
+    )
+    plant_signals: Assignments = Field(
+        default="", description="The plant's signals, where they differ from what it reports."
     )
 
 

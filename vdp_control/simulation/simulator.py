@@ -1,6 +1,5 @@
 """The closed loop in one process, with the same plant, references and loop as the nodes."""
 
-import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -12,21 +11,25 @@ from vdp_control.arrays import Array
 from vdp_control.control.controller import Controller
 from vdp_control.control.loop import Answer, Loop
 from vdp_control.errors import InputError, RunError
-from vdp_control.problem.loading import load_problem
+from vdp_control.problem.loading import ProblemLike, load_problem
 from vdp_control.problem.problem import Problem
 from vdp_control.reading.documents import validate
 from vdp_control.simulation.plant import Plant
-from vdp_control.simulation.references import References
 from vdp_control.simulation.result import Run
 from vdp_control.simulation.scenario import Scenario
+from vdp_control.simulation.schedule import Schedule
 
 MAX_STEPS = 10_000_000
+PLANS_KEPT = 12
 
 
 def simulate(
-    problem: str | os.PathLike[str] | Problem,
+    problem: ProblemLike,
     controller: Controller,
     *,
+    reference: Any = "",
+    signals: Any = "",
+    plant_signals: Any = "",
     realtime: bool = False,
     progress: bool = False,
     observer: Callable[[Array, Answer], None] | None = None,
@@ -34,42 +37,63 @@ def simulate(
 ) -> Run:
     """Run `controller`, from its reset state, on the plant that `problem` describes.
 
-    `settings` are the fields of `Scenario`: duration, seed, reference, start, u_prev, noise,
-    disturbance, delay, parameters, compensate_delay, estimate_disturbance and estimate_steps.
-    `observer` is called at each step with the measured state and the loop's answer.
+    Args:
+        reference, signals: what the controller is told, in any form that `Schedule` takes.
+        plant_signals: the plant's own signals, where they differ from that.
+        observer: called at each step with the measured state and the loop's answer.
+        settings: the other fields of `Scenario`: duration, seed, start, u_prev, noise, disturbance,
+            delay, parameters, compensate_delay, estimate_disturbance and estimate_steps.
+
     Raises RunError if the plant's state stops being finite.
     """
     problem, scenario = load_problem(problem), validate(Scenario, settings, "")
     problem.check_fits(controller.problem)
-    steps = checked_steps(scenario, problem)
-    references = References(problem, scenario.reference, seed=scenario.seed)
+    steps, ahead = checked_steps(scenario, problem), problem.layout.lookahead
+    ref = Schedule.references(problem, reference, seed=scenario.seed).rows(steps + ahead)
+    schedules = Schedule.signals(problem, signals, plant_signals, seed=scenario.seed)
+    told, actual = (schedule.rows(steps + ahead) for schedule in schedules)
     plant, loop = Plant(problem, scenario), Loop(controller, scenario, lockstep=True)
+    feeds = [pair for pair in [(loop.on_reference, ref), (loop.on_signals, told)] if pair[1].size]
 
-    x, ref = np.empty((steps, problem.nx)), np.empty((steps, problem.nr))
-    u, compute_time, statuses = np.empty((steps + 1, problem.nu)), np.empty(steps), []
+    x, u = np.empty((steps, problem.nx)), np.empty((steps + 1, problem.nu))
+    compute_time, statuses, plans = np.empty(steps), [], {}
     warnings: dict[str, None] = {}
-    u[0] = loop.u_prev
+    u[0], plan_every = loop.u_prev, -(-steps // PLANS_KEPT)
     period, began = round(problem.step * 1e9), time.monotonic()
     for k in tqdm(range(steps), unit="step", delay=1, leave=False, disable=not progress):
         if realtime:
             time.sleep(max(began + k * problem.step - time.monotonic(), 0))
         if k:
-            plant.step(u[k])
-        stamp = (k + 1) * period  # a stamp of 0 would mean that there is none
+            plant.step(u[k], actual[k - 1])
         x[k] = measured = plant.measure()
-        ref[k] = wanted = references(k)
-        loop.on_reference(wanted, stamp)
-        answer = loop.on_state(measured.tolist(), stamp, 0.0)
+        for give, rows in feeds:
+            for row in range(k + ahead if k else 0, k + ahead + 1):
+                give(rows[row].tolist(), (row + 1) * period)  # a stamp of 0 would mean none
+        answer = loop.on_state(measured.tolist(), (k + 1) * period, 0.0)
         if answer is None:
             raise RunError(f"no command at {k * problem.step:g} s: {loop.fault}")
         u[k + 1], compute_time[k] = answer.command, answer.compute_time
         statuses.append(answer.status)
-        if loop.targets.far:
+        if loop.stager.far:
             warnings |= dict.fromkeys(loop.warnings)
+        if k % plan_every == 0 and (plan := getattr(controller, "plan", None)):
+            plans[k] = plan
         if observer:
             observer(measured, answer)
-    sources = [status.source for status in statuses]
-    return Run(problem, x, ref, u[:-1].copy(), u[1:], sources, compute_time, statuses, [*warnings])
+    return Run(
+        problem,
+        x,
+        ref[:steps],
+        u[:-1].copy(),
+        u[1:],
+        [status.source for status in statuses],
+        compute_time,
+        statuses,
+        [*warnings],
+        actual[:steps],
+        told[:steps],
+        plans,
+    )
 
 
 def checked_steps(scenario: Scenario, problem: Problem) -> int:

@@ -1,4 +1,4 @@
-"""One number that says whether a step improved a plan with gaps."""
+"""One number that says whether a step improved a plan with defects."""
 
 import numpy as np
 
@@ -9,42 +9,46 @@ SMOOTH = 0.01
 
 
 class Merit:
-    """The Lagrangian, plus a price on each defect and each violated limit."""
+    """The Lagrangian, plus a penalty on each defect and each violated limit."""
 
     def __init__(self, qp: QP) -> None:
         self.qp = qp
         self.λ = np.zeros_like(qp.d)  # the multipliers of the dynamics
-        self._defect_price, self._row_price = np.zeros_like(qp.d), np.zeros_like(qp.c)
+        self._defect_penalty, self._row_penalty = np.zeros_like(qp.d), np.zeros_like(qp.c)
 
     def update_costates(self) -> None:
         """Take λ from the QP just solved."""
         qp = self.qp
         for k in range(qp.N):
-            goal = qp.goal[int(k == qp.N - 1)]
-            qp.stage.costate(qp.V[k + 1], qp.w[k + 1], qp.dw[k + 1], goal, qp.μ[k], self.λ[k])
+            qp.stage.costate(
+                qp.coefficients[int(k == qp.N - 1)], qp.V[k + 1], qp.r[k], qp.G[k], qp.bend[k],
+                qp.dw[k], qp.dw[k + 1], qp.μ[k], self.λ[k],
+            )  # fmt: skip
 
-    def update_prices(self, remember: bool) -> None:
-        """Keep each price above its multiplier, and let it fall only by halves (Powell's rule)."""
+    def update_penalties(self, remember: bool) -> None:
+        """Keep each penalty above its multiplier, letting it fall only by halves (Powell)."""
         qp = self.qp
         for k in range(qp.N):
             for i in range(qp.stage.nx):
-                old, new = self._defect_price[k, i] if remember else 0.0, 1.5 * abs(self.λ[k, i])
-                self._defect_price[k, i] = max(new, (old + new) / 2)
+                old, new = self._defect_penalty[k, i] if remember else 0.0, 1.5 * abs(self.λ[k, i])
+                self._defect_penalty[k, i] = max(new, (old + new) / 2)
             for j in range(qp.rows):
-                old = self._row_price[k, j] if remember else 0.0
-                new = min(1.5 * qp.μ[k, j], qp.price[j])
-                self._row_price[k, j] = max(new, (old + new) / 2)
+                old = self._row_penalty[k, j] if remember else 0.0
+                new = min(1.5 * qp.μ[k, j], qp.penalty[j])
+                self._row_penalty[k, j] = max(new, (old + new) / 2)
 
     def value(self) -> float:
         """Return the merit of the plan as it stands."""
         qp = self.qp
         merit, cost = 0.0, np.empty(1)
         for k in range(qp.N):
-            qp.stage.cost(qp.w[k], qp.w[k + 1], qp.goal[int(k == qp.N - 1)], cost)
+            qp.stage.cost(qp.coefficients[int(k == qp.N - 1)], qp.r[k], cost)
             merit += cost[0]
             for i in range(qp.stage.nx):
                 d = qp.d[k, i]
-                merit += self.λ[k, i] * d + self._defect_price[k, i] * d * d / (abs(d) + SMOOTH)
+                merit += self.λ[k, i] * d + self._defect_penalty[k, i] * d * d / (abs(d) + SMOOTH)
             for j in range(qp.rows):
-                merit += self._row_price[k, j] * max(qp.c[k, j], 0.0)
+                excess = max(qp.c[k, j], 0.0)
+                rate = qp.stiffness[j] * excess / 2 if qp.soft(j) else self._row_penalty[k, j]
+                merit += rate * excess
         return merit

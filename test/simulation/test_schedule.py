@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from vdp_control import InputError, load_problem
-from vdp_control.simulation.references import References
+from vdp_control.simulation.schedule import Schedule
 
 OSCILLATOR, QUADCOPTER = load_problem("van_der_pol"), load_problem("quadcopter")
 
 
 def table(problem, signals="", steps=100, seed=0):
-    return np.array(list(map(References(problem, signals, seed=seed), range(steps))))
+    return np.array(list(map(Schedule.references(problem, signals, seed=seed), range(steps))))
 
 
 def test_random_steps_fill_the_range_and_are_held():
@@ -20,8 +20,10 @@ def test_random_steps_fill_the_range_and_are_held():
 
 
 def test_a_value_depends_on_the_seed_and_step_alone():
-    assert References(OSCILLATOR, seed=3)(99) == table(OSCILLATOR, seed=3)[99].tolist()
-    assert References(OSCILLATOR, seed=3)(99) != References(OSCILLATOR, seed=4)(99)
+    assert Schedule.references(OSCILLATOR, seed=3)(99) == table(OSCILLATOR, seed=3)[99].tolist()
+    assert Schedule.references(OSCILLATOR, seed=3)(99) != Schedule.references(OSCILLATOR, seed=4)(
+        99
+    )
 
 
 def test_each_reference_has_its_own_signal():
@@ -33,8 +35,8 @@ def test_each_reference_has_its_own_signal():
 
 
 def test_signals_in_order_or_one_for_all():
-    assert References(QUADCOPTER, "1, 2, 3")(5) == [1, 2, 3]
-    assert References(QUADCOPTER, "0.5")(5) == [0.5] * 3
+    assert Schedule.references(QUADCOPTER, "1, 2, 3")(5) == [1, 2, 3]
+    assert Schedule.references(QUADCOPTER, "0.5")(5) == [0.5] * 3
 
 
 def test_listed_steps_change_on_time_despite_rounding():
@@ -44,9 +46,9 @@ def test_listed_steps_change_on_time_despite_rounding():
 
 def test_a_problem_with_no_references():
     problem = OSCILLATOR.replace(references=None)
-    assert References(problem, "random")(0) == []
+    assert Schedule.references(problem, "random")(0) == []
     with pytest.raises(InputError, match="reference: expected"):
-        References(problem, "0.5")
+        Schedule.references(problem, "0.5")
 
 
 @pytest.mark.parametrize(
@@ -66,4 +68,4 @@ def test_a_problem_with_no_references():
 )
 def test_mistakes(signals, message):
     with pytest.raises(InputError, match=f"^reference: .*{message}"):
-        References(OSCILLATOR, signals)
+        Schedule.references(OSCILLATOR, signals)

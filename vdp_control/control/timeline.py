@@ -1,0 +1,82 @@
+"""The references, or the signals, that a controller is told: those in force, and those to come."""
+
+import math
+from bisect import insort
+from collections.abc import Sequence
+from operator import itemgetter
+
+from vdp_control.errors import InputError
+
+MAX_SCHEDULED = 10_000
+"""How many messages can wait for their time."""
+
+
+class Timeline:
+    """Values that each hold from a stamp. Those stamped ahead are the controller's preview.
+
+    `previewed` says, for each entry, whether it is seen ahead. `period` is a step in nanoseconds.
+
+    Attributes:
+        values: those in force, NaN until they are given.
+        complete: whether all have been given.
+        lead: nanoseconds for which they are wanted in advance.
+        newest: the stamp of the last message.
+    """
+
+    def __init__(self, name: str, previewed: Sequence[bool], period: int, horizon: int) -> None:
+        self.name, self._previewed, self._period = name, list(previewed), period
+        self.values, self.complete = [math.nan] * len(previewed), not len(previewed)
+        self.lead, self.newest = horizon * period * any(previewed), -1
+        self._scheduled: list[tuple[int, Sequence[int], Sequence[float]]] = []
+
+    def give(
+        self, values: Sequence[float], positions: Sequence[int] | None, stamp: int, present: int
+    ) -> None:
+        """Take values that hold from `stamp`: all of them, or those at `positions`."""
+        positions = range(len(self.values)) if positions is None else positions
+        if len(values) != len(positions) or not math.isfinite(sum(values)):
+            raise InputError(f"expected {len(positions)} finite value(s), got {list(values)}")
+        if stamp <= present:
+            self._set(positions, values)
+        elif len(self._scheduled) < MAX_SCHEDULED:
+            insort(self._scheduled, (stamp, positions, list(values)), key=itemgetter(0))
+        else:
+            raise InputError(f"{MAX_SCHEDULED} messages already wait for their stamps")
+        self.newest = stamp
+
+    def advance(self, stamp: int) -> None:
+        """Put in force the values whose time has come."""
+        while self._scheduled and self._scheduled[0][0] <= stamp:
+            self._set(*self._scheduled.pop(0)[1:])
+
+    def forget_schedule(self) -> None:
+        """Drop the values that wait."""
+        self._scheduled.clear()
+
+    @property
+    def next_stamp(self) -> int:
+        """The stamp of the first message that waits, or 0."""
+        return self._scheduled[0][0] if self._scheduled else 0
+
+    def preview(self, stamp: int, delay: int) -> list[float]:
+        """Return the rows, end to end, for each step of the horizon that starts `delay` after now.
+
+        What lies beyond `lead` is not looked at, so that the rows do not depend on when it comes.
+        """
+        rows: list[float] = []
+        row, scheduled, i, end = self.values.copy(), self._scheduled, 0, stamp + self.lead
+        for time in range(stamp + delay, end + delay + 1, self._period):
+            while i < len(scheduled) and scheduled[i][0] <= (time if time < end else end):
+                _, positions, values = scheduled[i]
+                for j, value in zip(positions, values, strict=False):
+                    if self._previewed[j]:
+                        row[j] = value
+                i += 1
+            rows += row
+        return rows
+
+    def _set(self, positions: Sequence[int], values: Sequence[float]) -> None:
+        self.values = self.values.copy()  # earlier answers hold the old list
+        for i, value in zip(positions, values, strict=True):
+            self.values[i] = float(value)
+        self.complete = self.complete or not any(map(math.isnan, self.values))
