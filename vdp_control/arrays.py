@@ -12,6 +12,7 @@ Array: TypeAlias = NDArray[Any]
 
 def constant(values: Iterable[Any], dtype: type = np.float64) -> Array:
     """Return a read-only array. A kernel compiles such an array into its code."""
-    array: Array = np.array(values if isinstance(values, np.ndarray) else list(values), dtype)
+    items = values if isinstance(values, np.ndarray) else list(values)
+    array: Array = np.array(items, dtype, order="C")
     array.flags.writeable = False
     return array

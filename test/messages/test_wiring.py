@@ -139,6 +139,14 @@ def test_part_of_a_quaternion_is_refused(wire):
         PortWriter(port)
 
 
+def test_signals_come_from_their_standard_topic_another_or_a_constant(wire):
+    robot = load_problem("mobile_robot")
+    assert [port.topic for port in wire("states:", robot).signals] == ["signals"]
+    entry = "{topic: /obstacle, type: PointStamped, field: point.x}"
+    wiring = wire(f"signals: {{obstacle_x: {entry}, obstacle_y: {{constant: 3}}}}", robot)
+    assert ([port.slots for port in wiring.signals], wiring.constant_signals) == ([[0]], {1: 3})
+
+
 def test_files_as_people_save_them(wire):
     clean = "references:\n  x1: {topic: /goal, type: Float64, scale: 0.001}\n"
     typed = "\ufeff" + clean.replace("\n", "\r\n").replace("0.001", "1e-3")

@@ -223,6 +223,18 @@ def test_wiring_joins_several_topics_and_watches_each(robot, problem_file, tmp_p
     robot.until(lambda: commands[-1].data[0] == 2 * SAFE)
 
 
+def test_nodes_started_one_by_one_pass_on_preview_and_signals(robot):
+    samples = robot.listen(JointState, "sample")
+    for name in ("reference", "plant", "mpc"):
+        robot.start(name, problem="mobile_robot")
+
+    def previews():
+        seen = [dict(zip(s.name, s.position, strict=True)) for s in samples[-1:]]
+        return [each for each in seen if len({each[f"ref/x[{k}]"] for k in range(26)}) == 26]
+
+    assert robot.until(previews)[0]["signals/obstacle_y"] == 0.6
+
+
 def test_a_model_without_a_safe_value_is_not_deployed(robot, tmp_path):
     unsafe = saved(tmp_path, "unsafe.onnx", PROBLEM.replace(inputs={"u": {"safe": None}}))
     node = robot.start("nn", model=unsafe, require_safe=True, guard="off")

@@ -88,6 +88,7 @@ def test_a_deployed_model_waits_to_be_enabled(robot):
     ("arguments", "status", "words"),
     [
         (["closed_loop.launch.py", "duration:=5", "mu:=2", "noise:=0.01"], 0, "10 steps"),
+        (["closed_loop.launch.py", "problem:=arm", "duration:=1", "signals:=0.9"], 0, "50 steps"),
         (["closed_loop.launch.py", "nois:=0.01"], 1, "did you mean 'noise'"),
         (["deploy.launch.py"], 1, "explicit model"),
         (["deploy.launch.py", "model:=absent.onnx"], 1, "nn_node ended with status 2"),

@@ -57,6 +57,29 @@ def test_lockstep_loses_nothing_and_gives_the_numbers_of_simulate(rclpy, tmp_pat
     assert len(read_samples(tmp_path / "bag").z) == result.statuses["solved"]
 
 
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("mobile_robot", {"signals": "obstacle_x=sine(1, 9)", "duration": 20}),
+        ("race_car", {"plant_signals": "0.1", "compensate_delay": 0.04, "duration": 4}),
+    ],
+)
+def test_so_it_does_with_signals_and_preview_and_the_bag_holds_them(
+    rclpy, tmp_path, name, settings
+):
+    mpc = vc.MPC(vc.load_problem(name))
+    result, expected = (
+        run_graph(name, bag=tmp_path / "bag", **settings),
+        vc.simulate(name, mpc, **settings),
+    )
+    for key in ("x", "ref", "u", "signals", "told_signals", "cost"):
+        np.testing.assert_array_equal(getattr(result.run, key), getattr(expected, key))
+    samples = read_samples(tmp_path / "bag")
+    mpc.reset()
+    assert (samples.problem, len(samples.z)) == (mpc.problem, len(expected.u))
+    np.testing.assert_array_equal([mpc(*mpc.problem.split(z)) for z in samples.z], samples.u)
+
+
 def test_a_network_controls_a_plant_that_has_no_reference(rclpy, vdp, tmp_path):
     problem = vc.load_problem("van_der_pol").replace(references={"x1": None})
     random_model(problem).save(tmp_path / "model.onnx")

@@ -23,15 +23,20 @@ def read_run(path: str | os.PathLike[str], problem: Problem) -> tuple[Run, Array
         states = _by_stamp(bag, "state", PortReader(wiring.states[0]).read)
         commands = _by_stamp(bag, "command", PortReader(wiring.inputs[0]).read)
         samples = _by_stamp(bag, "sample", SampleDecoder([*sample_names(problem), *TIMES]).decode)
-        wanted = [_by_stamp(bag, "reference", PortReader(p).read) for p in wiring.references]
-    stamps = sorted(set(states).intersection(commands, samples, *wanted))
+        told = [
+            [_by_stamp(bag, port.topic, PortReader(port).read) for port in ports]
+            for ports in (wiring.references, wiring.signals)
+        ]
+    stamps = sorted(set(states).intersection(commands, samples, *told[0], *told[1]))
     if not stamps:
         return None
     x, u, seen = (np.array([part[t][-1] for t in stamps]) for part in (states, commands, samples))
-    ref = np.array([[value for part in wanted for value in part[t][-1]] for t in stamps])
-    u_prev = problem.layout.u_prev.of(seen)
+    ref, signals = (
+        np.array([[value for part in parts for value in part[t][-1]] for t in stamps])
+        for parts in told
+    )
+    u_prev = np.vstack([problem.layout.u_prev.of(seen[:1]), u[:-1]])
     source = [samples[t][1].removesuffix("_failed") for t in stamps]
-    u_prev, signals = np.vstack([u_prev[:1], u[:-1]]), problem.layout.signals.now(seen)
     run = Run(problem, x, ref, u_prev, u, source, seen[:, -2], (), (), signals, signals)
     return run, seen[:, -1]
 

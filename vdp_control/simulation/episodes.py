@@ -117,7 +117,9 @@ def run_episodes(
     kept = steps if keep else 0
     z, u = (np.full((n, kept, size), np.nan) for size in (problem.nz, problem.nu))
     codes, cost, violation = np.full((n, kept), -1), np.zeros(n), np.zeros(n)
-    programs = _programs.setdefault(controller, {})
+    if _programs.get(controller, (None,))[0] is not problem:  # as after `MPC.tune`
+        _programs[controller] = problem, {}
+    programs = _programs[controller][1]
     if fine not in programs:
         programs[fine] = _compile(controller, fine)
     program = programs[fine]
@@ -148,7 +150,8 @@ def _rows(label: str, values: ArrayLike, *shape: int) -> Array:
     return array
 
 
-_programs: WeakKeyDictionary[KernelController, dict[bool, Program]] = WeakKeyDictionary()
+_programs: WeakKeyDictionary[KernelController, tuple[Problem, dict[bool, Program]]]
+_programs = WeakKeyDictionary()
 
 
 def fine_plant(problem: Problem) -> tuple[Problem, int]:
