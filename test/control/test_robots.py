@@ -129,7 +129,7 @@ def test_a_signal_that_changes_at_rest_is_answered_at_once():
 @pytest.mark.parametrize(
     "changes",
     [
-        {"cost": {"track": {"offset": 3, "slip": 5, "grip": 1}, "effort": {"steer": 2}}},
+        {"cost": {"track": {"speed": 0.1, "slip": 5, "grip": 1}, "effort": {"steer": 2}}},
         {"parameters": {"m": 4.5, "stiffness": 2, "inertia": 0.2}},
         {"inputs": {"steer": {"limits": [-0.1, 0.2], "rate": 1}, "push": {"trim": 1}}},
         {"outputs": {"grip": {"limits": ["-inf", 0.3]}}, "states": {"offset": {"limits": None}}},
@@ -183,8 +183,11 @@ def test_the_guard_keeps_an_output_s_limit_behind_a_network_that_would_not(mpc):
     clear = ~run_episodes(mpc, starts, told, steps=40).broke_limit
     bare, guarded = (run_episodes(c, starts[clear], told[clear], steps=40) for c in (policy, guard))
     assert bare.broke_limit.any() and not guarded.broke_limit.any()
-    guard(*ROBOT.split(bare.z[bare.violation.argmax(), 0]))
-    assert guard.status.reason.endswith("break the limits of distance")
+    reasons = set()
+    for z in bare.z[bare.violation.argmax()]:
+        guard(*ROBOT.split(z))
+        reasons.add(guard.status.reason)
+    assert "the network is predicted to break the limits of distance" in reasons
 
 
 def test_episodes_tell_the_controller_what_the_simulator_does():
