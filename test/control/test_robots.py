@@ -131,7 +131,7 @@ def test_a_signal_that_changes_at_rest_is_answered_at_once():
     [
         {"cost": {"track": {"speed": 0.1, "slip": 5, "grip": 1}, "effort": {"steer": 2}}},
         {"parameters": {"m": 4.5, "stiffness": 2, "inertia": 0.2}},
-        {"inputs": {"steer": {"limits": [-0.1, 0.2], "rate": 1}, "push": {"trim": 1}}},
+        {"inputs": {"steer": {"limits": [-0.1, 0.2], "rate": 1}, "push": {"limits": [-5, 2]}}},
         {"outputs": {"grip": {"limits": ["-inf", 0.3]}}, "states": {"offset": {"limits": None}}},
     ],
 )
