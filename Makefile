@@ -3,9 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 ifdef ROS_DISTRO
 VENV_OPTIONS := --system-site-packages
-EXTRAS := train,dask,dev
+EXTRAS := paper,dask,dev
 else
-EXTRAS := train,dask,dev,ros
+EXTRAS := paper,dask,dev,ros
 endif
 INSTALLED := .venv/installed-$(or $(ROS_DISTRO),wheels)
 BENCHMARKS := $(basename $(notdir $(shell grep -l __main__ benchmarks/*.py)))

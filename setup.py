@@ -7,6 +7,7 @@ from setuptools import find_packages, setup
 
 NAME = "vdp_control"
 MANIFEST = ElementTree.parse("package.xml")
+TRAIN = ["jinja2", "matplotlib>=3.8", "scipy", "sympy", "threadpoolctl"]
 
 
 def shared(*folders):
@@ -59,7 +60,8 @@ setup(
             "ros-std-msgs",
             "ros-std-srvs",
         ],
-        "train": ["jinja2", "matplotlib>=3.8", "scipy", "sympy", "threadpoolctl", "torch"],
+        "train": TRAIN,
+        "paper": [*TRAIN, "torch"],
         "test": ["pytest"],  # tells `colcon test` what to run
         "dask": ["dask[distributed]"],
         "dev": [

@@ -23,13 +23,13 @@ def test_help_imports_nothing_heavy():
 
 
 def test_a_missing_extra_is_named(vdp, monkeypatch):
-    monkeypatch.setattr("vdp_control.problem.loading.load_problem", _needs_torch)
+    monkeypatch.setattr("vdp_control.problem.loading.load_problem", _needs_scipy)
     result = vdp("inspect", "van_der_pol")
     assert (result.exit_code, "[train] extra" in result.stderr) == (2, True)
 
 
-def _needs_torch(*args, **options):
-    raise ModuleNotFoundError(name="torch")
+def _needs_scipy(*args, **options):
+    raise ModuleNotFoundError(name="scipy")
 
 
 def test_every_public_name_loads():

@@ -25,10 +25,8 @@ VERBS = (
     "analyze",
     "reproduce",
 )
-EXTRAS = dict.fromkeys(
-    ["jinja2", "matplotlib", "scipy", "sympy", "threadpoolctl", "torch"], "train"
-)
-EXTRAS |= {"rclpy": "ros", "dask": "dask", "distributed": "dask"}
+EXTRAS = dict.fromkeys(["jinja2", "matplotlib", "scipy", "sympy", "threadpoolctl"], "train")
+EXTRAS |= {"torch": "paper", "rclpy": "ros", "dask": "dask", "distributed": "dask"}
 
 
 class Verbs(click.Group):
