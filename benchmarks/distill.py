@@ -16,7 +16,7 @@ import vdp_control as vc
 from benchmarks.timing import print_table
 from vdp_control.control.guard import fell_back
 from vdp_control.problem.loading import bundled_problems
-from vdp_control.scoring.scores import Yardstick
+from vdp_control.scoring.scores import Baseline
 
 HEADERS = ["Problem", "Exit", "Seconds", "CPU seconds", "MB", "Parameters"]
 HEADERS += ["RMSE, trajectories", "RMSE, range", "Cost / MPC", "Diverged", "Fallbacks %"]
@@ -41,10 +41,10 @@ def measure(problem, seed):
         ]
         policy = vc.load_policy(model)
 
-    yardstick = Yardstick(vc.MPC(policy.problem), episodes=300)
+    baseline = Baseline(vc.MPC(policy.problem), episodes=300)
     half_span = np.ptp(policy.problem.u_limits, axis=1) / 2
-    errors = yardstick.on_trajectories(policy), yardstick.on_range(policy)
-    loop, guarded = yardstick.closed_loop(policy), yardstick.closed_loop(vc.Guard(policy))
+    errors = baseline.on_trajectories(policy), baseline.on_range(policy)
+    loop, guarded = baseline.closed_loop(policy), baseline.closed_loop(vc.Guard(policy))
     fallbacks = fell_back(guarded.network.codes[~guarded.mpc.broke_limit])
     return [
         policy.problem.name,

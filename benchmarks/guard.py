@@ -16,7 +16,7 @@ EPISODES, TIMED_EPISODES, STEPS = 10_000, 200, 80
 def admissible_episodes(mpc, n):
     """Draw n random starts and references on which the MPC keeps the limits."""
     starts, references = draw_episodes(mpc.problem, n + n // 10, STEPS, np.random.default_rng(0))
-    kept = run_episodes(mpc, starts, references, steps=STEPS, keep=False).violation < 1e-6
+    kept = ~run_episodes(mpc, starts, references, steps=STEPS, keep=False).broke_limit
     return starts[kept][:n], references[kept][:n]
 
 

@@ -9,6 +9,7 @@ import onnx
 from vdp_control import load_problem
 from vdp_control.network.file import Model, build_model, read_network
 from vdp_control.network.network import Network
+from vdp_control.scoring.draws import uniform_points
 
 OSCILLATOR_AT_REST = {"x1": "x1", "x2": "0", "u": "x1"}
 
@@ -18,7 +19,7 @@ def box(problem):
 
 
 def points(problem, n, seed=0):
-    return np.random.default_rng(seed).uniform(*box(problem).T, (n, problem.nz))
+    return uniform_points(problem, n, np.random.default_rng(seed))
 
 
 def random_network(problem, hidden=(10,), activation="tanh", rest=None, seed=0):

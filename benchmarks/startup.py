@@ -12,6 +12,7 @@ import numpy as np
 import vdp_control as vc
 from benchmarks.mpc import OTHERS
 from benchmarks.timing import print_table
+from vdp_control.scoring.draws import uniform_points
 
 PROBLEMS = ["van_der_pol", *OTHERS]
 FIRST_CALL = """
@@ -37,8 +38,7 @@ def first_use(name, overrides):
 def labels_a_second(name):
     """Return cold solves a second, at uniform points, on one core and on all."""
     problem = vc.load_problem(name)
-    box = problem.layout.box
-    z = np.random.default_rng(0).uniform(*box.T, (2_000_000 // problem.horizon**2, problem.nz))
+    z = uniform_points(problem, 2_000_000 // problem.horizon**2, np.random.default_rng(0))
     mpc, cores, rates = vc.MPC(problem), os.sched_getaffinity(0), []
     mpc.solve_batch(z[:10])
     for allowed in ({min(cores)}, cores):

@@ -8,8 +8,8 @@ from vdp_control.analysis import diagnosis
 from vdp_control.analysis.data import simulated_data
 from vdp_control.analysis.diagnosis import diagnose
 from vdp_control.learning.fitting import fit
-from vdp_control.learning.form import Form
 from vdp_control.learning.perceptron import Perceptron
+from vdp_control.learning.scaling import Scaling
 from vdp_control.network.file import build_model
 
 PROBLEM = load_problem("van_der_pol")
@@ -27,10 +27,10 @@ def unseen():
 
 def trained(data, width, samples, rounds):
     rng, net, train = np.random.default_rng(0), Perceptron((4, width, 1)), data.train[:samples]
-    form = Form.fitted(PROBLEM, train.z, train.u, None, mpc=True)
+    scaling = Scaling.fitted(PROBLEM, train.z, train.u, None, mpc=True)
     theta = net.initial(rng)
-    best = fit(form, net, theta, train, train, rounds=rounds, rng=rng, enough=lambda _: False)
-    network = form.network(net, best.theta)
+    best = fit(scaling, net, theta, train, train, rounds=rounds, rng=rng, enough=lambda _: False)
+    network = scaling.network(net, best.theta)
     return build_model(PROBLEM, network, PROBLEM.layout.box, {"train_mse": best.train_mse})
 
 

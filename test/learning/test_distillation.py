@@ -6,8 +6,8 @@ import pytest
 import vdp_control as vc
 from vdp_control.control.guard import fell_back
 from vdp_control.errors import InputError
-from vdp_control.learning import curriculum, distillation, judge, labelling, sampling
-from vdp_control.scoring.scores import Yardstick
+from vdp_control.learning import curriculum, distillation, labelling, sampling, validation
+from vdp_control.scoring.scores import Baseline
 from vdp_control.simulation.episodes import draw_episodes, run_episodes
 
 CART = """
@@ -27,8 +27,8 @@ def brief(monkeypatch):
     monkeypatch.setattr(distillation, "FEWEST_SAMPLES", 1000)
     monkeypatch.setattr(curriculum, "STEPS_A_DRAW", 15_000)
     monkeypatch.setattr(curriculum, "SURVEY_EPISODES", 100)
-    monkeypatch.setattr(judge, "STEPS_IN_ALL", 12_000)
-    monkeypatch.setattr(judge, "TRIAL_STEPS", 30_000)
+    monkeypatch.setattr(validation, "STEPS_IN_ALL", 12_000)
+    monkeypatch.setattr(validation, "TRIAL_STEPS", 30_000)
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_the_command_gives_a_network_that_controls_as_the_mpc_does(vdp, lag, fil
     summary, policy = json.loads(result.stdout), vc.load_policy(tmp_path / "m.onnx")
     assert summary["met"] and summary["exact_rest"]
 
-    scores = Yardstick(vc.MPC(lag)).evaluate(policy)
+    scores = Baseline(vc.MPC(lag)).evaluate(policy)
     assert scores.trajectories.rmse[0] / 2 < min(0.0015, summary["held_out"]["bound"] ** 0.5)
     assert scores.closed_loop.cost_ratio == pytest.approx(1, abs=0.01)
     assert scores.steady.error < 1e-5

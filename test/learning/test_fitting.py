@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from vdp_control.learning import fitting
-from vdp_control.learning.form import Form
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.perceptron import Perceptron
+from vdp_control.learning.scaling import Scaling
 from vdp_control.scoring.bounds import held_out_bound
 
 
@@ -14,13 +14,16 @@ def test_the_least_held_out_error_is_kept_and_bounded_by_episode(lag):
     rows = Labelled(z, np.sin(z[:, :1]), np.ones(1050), np.arange(1050) // 5)
     train, held_out = rows[:50], rows[50:]
     train.u[:] += rng.normal(0, 0.2, (50, 1))
-    form, net = Form.fitted(lag, train.z, train.u, None, mpc=False), Perceptron((3, 12, 12, 1))
+    scaling, net = (
+        Scaling.fitted(lag, train.z, train.u, None, mpc=False),
+        Perceptron((3, 12, 12, 1)),
+    )
     fit = fitting.fit(
-        form, net, net.initial(rng), train, held_out, rounds=200, rng=rng, enough=lambda _: False
+        scaling, net, net.initial(rng), train, held_out, rounds=200, rng=rng, enough=lambda _: False
     )
 
     def mse(theta):
-        return np.mean(((form.commands(net, theta, held_out.z) - held_out.u) / 2) ** 2)
+        return np.mean(((scaling.commands(net, theta, held_out.z) - held_out.u) / 2) ** 2)
 
     assert len(fit.curve) < 200
     assert mse(fit.theta) == pytest.approx(fit.held_out_mse)

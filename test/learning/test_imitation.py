@@ -10,7 +10,7 @@ from vdp_control.learning import imitation
 from vdp_control.recording.recorder import Recorder
 from vdp_control.recording.samples import Samples
 from vdp_control.scoring.clearance import check_cleared
-from vdp_control.scoring.scores import Yardstick
+from vdp_control.scoring.scores import Baseline
 
 
 def record(folder, problem, duration):
@@ -52,7 +52,7 @@ def test_our_own_bag_needs_no_options(vdp, lag, bag, tmp_path):
     result = json.loads(vdp("train", bag, "-o", tmp_path / "m.onnx", "--json").stdout)
     assert result["rows"] == 1000 and result["exact_rest"]
     assert result["held_out"]["mse"] <= 0.0015**2 < result["held_out"]["bound"]
-    loop = Yardstick(vc.MPC(lag)).closed_loop(vc.load_policy(tmp_path / "m.onnx"))
+    loop = Baseline(vc.MPC(lag)).closed_loop(vc.load_policy(tmp_path / "m.onnx"))
     assert loop.cost_ratio == pytest.approx(1, abs=0.01)
 
 

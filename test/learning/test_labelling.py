@@ -8,12 +8,13 @@ import pytest
 
 from vdp_control.control.mpc import MPC
 from vdp_control.errors import InputError
-from vdp_control.learning import labelling, sampling
+from vdp_control.learning import labelling
+from vdp_control.scoring.draws import uniform_points
 from vdp_control.simulation.episodes import draw_episodes
 
 
 def points(problem, n):
-    return sampling.uniform(problem.layout.box, n, np.random.default_rng(0))
+    return uniform_points(problem, n, np.random.default_rng(0))[:, None]
 
 
 def test_labels_are_the_mpcs_commands_cold_or_along_a_path(lag, labeller):

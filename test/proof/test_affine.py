@@ -1,4 +1,4 @@
-"""Forms against 50-digit arithmetic, running the kernels as Python."""
+"""AffineForms against 50-digit arithmetic, running the kernels as Python."""
 
 import mpmath
 import numpy as np
@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vdp_control.proof import functions
-from vdp_control.proof.affine import Forms
+from vdp_control.proof.affine import AffineForms
 from vdp_control.proof.functions import Kind
 
 EXACT = {kind: getattr(mpmath, kind.name.lower(), None) for kind in Kind if kind > Kind.RELU} | {
@@ -26,7 +26,7 @@ def precise():
 
 
 def loaded(*sides):
-    forms = Forms(len(sides), 8, 32)
+    forms = AffineForms(len(sides), 8, 32)
     forms.load(0, np.array([[c - r, c + r] for c, r in sides]))
     return forms
 

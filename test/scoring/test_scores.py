@@ -10,7 +10,7 @@ from vdp_control.network.file import build_model
 from vdp_control.network.network import Network
 from vdp_control.problem.loading import parse_problem
 from vdp_control.scoring.commands import CommandErrors
-from vdp_control.scoring.scores import Yardstick
+from vdp_control.scoring.scores import Baseline
 
 INTEGRATOR = """
 step: 1
@@ -24,8 +24,8 @@ cost: {track: {x: 1}, terminal: {x: 1}, effort: {u: 1}}
 
 
 @pytest.fixture(scope="module")
-def yardstick():
-    return Yardstick(MPC(parse_problem(INTEGRATOR, "integrator")), episodes=30)
+def baseline():
+    return Baseline(MPC(parse_problem(INTEGRATOR, "integrator")), episodes=30)
 
 
 def linear(problem, gain, bias=0.0):
@@ -34,8 +34,8 @@ def linear(problem, gain, bias=0.0):
     return Policy(build_model(problem, network, np.tile([-1.0, 1.0], (3, 1)), {}))
 
 
-def test_the_mpc_itself_scores_perfectly(yardstick):
-    scores = yardstick.evaluate(linear(yardstick.problem, 0.5)).summary()
+def test_the_mpc_itself_scores_perfectly(baseline):
+    scores = baseline.evaluate(linear(baseline.problem, 0.5)).summary()
     for part in ("trajectories", "range"):
         assert scores[part]["worst_error"]["u"] < 1e-5
         assert scores[part]["r2"]["u"] == pytest.approx(1)
@@ -47,8 +47,8 @@ def test_the_mpc_itself_scores_perfectly(yardstick):
     assert scores["microseconds_a_call"].keys() == {"network", "mpc"}
 
 
-def test_a_bias_shows_in_every_score(yardstick):
-    evaluation = yardstick.evaluate(linear(yardstick.problem, 0.5, bias=0.2))
+def test_a_bias_shows_in_every_score(baseline):
+    evaluation = baseline.evaluate(linear(baseline.problem, 0.5, bias=0.2))
     for errors in (evaluation.trajectories, evaluation.range):
         assert [*errors.rmse, *errors.worst] == pytest.approx([0.2, 0.2], abs=1e-5)
     assert evaluation.range.r2 == pytest.approx([1 - 0.04 * 6], abs=0.02)  # Var u = 1/6
@@ -59,26 +59,26 @@ def test_a_bias_shows_in_every_score(yardstick):
     assert 0.1 < loop["worst_violation"] <= 0.15  # x rests at up to 1.4, in a range 2 wide
 
 
-def test_divergence_is_never_a_good_score(yardstick):
-    evaluation = yardstick.evaluate(linear(yardstick.problem, -1.0))
+def test_divergence_is_never_a_good_score(baseline):
+    evaluation = baseline.evaluate(linear(baseline.problem, -1.0))
     assert evaluation.closed_loop.diverged == 30
     assert evaluation.closed_loop.cost_ratio == evaluation.steady.error == np.inf
 
 
-def test_where_the_mpc_misses_the_reference_only_the_distance_is_given(yardstick):
-    problem = yardstick.problem.replace(inputs={"u": {"trim": 0.02}})  # it rests at r + 0.02
-    steady = Yardstick(MPC(problem), episodes=1).steady(linear(problem, 0.5))
+def test_where_the_mpc_misses_the_reference_only_the_distance_is_given(baseline):
+    problem = baseline.problem.replace(inputs={"u": {"trim": 0.02}})  # it rests at r + 0.02
+    steady = Baseline(MPC(problem), episodes=1).steady(linear(problem, 0.5))
     assert steady.error is None and steady.distance_from_mpc == pytest.approx(0.02, abs=1e-4)
 
 
-def test_a_planted_error_is_located(yardstick):
+def test_a_planted_error_is_located(baseline):
     z = np.random.default_rng(0).uniform(-1, 1, (5000, 3))
     planted = (z[:, :1] > 0.7) & (z[:, 2:] < -0.7)
-    hotspot = CommandErrors(yardstick.problem, z, 0 * z[:, :1], 0.001 + planted).hotspot
+    hotspot = CommandErrors(baseline.problem, z, 0 * z[:, :1], 0.001 + planted).hotspot
     assert hotspot.axes == (0, 2) and hotspot.share_of_error > 0.99
     assert hotspot.bounds["prev.u"] == pytest.approx((-1, -2 / 3), abs=0.01)
 
 
-def test_the_number_of_episodes_is_limited(yardstick):
+def test_the_number_of_episodes_is_limited(baseline):
     with pytest.raises(InputError, match="from 1 to"):
-        Yardstick(yardstick.mpc, episodes=10**9)
+        Baseline(baseline.mpc, episodes=10**9)

@@ -1,5 +1,5 @@
 """The tangent kernel, convergence bounds, and the sources' experiments."""
 
-from vdp_control.analysis.formulas import stopping_time
+from vdp_control.analysis.closed_forms import stopping_time
 
 __all__ = ["stopping_time"]

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from vdp_control.analysis import formulas
+from vdp_control.analysis import closed_forms
 from vdp_control.analysis.architecture import Learner
 from vdp_control.analysis.descent import Descent, forecast
 from vdp_control.analysis.regression import NetworkRegression
@@ -63,7 +63,7 @@ class PublishedClaim:
 
 
 def levels(spectrum: Spectrum) -> tuple[float, float, float]:
-    """Return the slides' A, B and λ_K, which are `a`, `b` and `rate` in `formulas`."""
+    """Return the slides' A, B and λ_K, which are `a`, `b` and `rate` in `closed_forms`."""
     return spectrum.floor**2, spectrum.learnable**2, float(spectrum.eigenvalues[-1])
 
 
@@ -73,7 +73,7 @@ def error_claims(run: Descent) -> dict[str, PublishedClaim]:
     a, b, rate = levels(first)
     with np.errstate(over="ignore", invalid="ignore"):
         curves = {
-            "paper": formulas.paper_error(a, b, rate, h, k),
+            "paper": closed_forms.paper_error(a, b, rate, h, k),
             "slides": np.sqrt(_mu(run, k)),
             "forecast": forecast(first, h, k),
         }
@@ -98,7 +98,7 @@ def weight_claims(
     w = _first_layers(run, training)
     gain = np.sqrt(first.n / w.shape[1] if learner.is_slides_model else first.eigenvalues[0])
     moved = _largest_unit(w - w[0])
-    curve = gain * formulas.phi(*levels(first), run.h * k)
+    curve = gain * closed_forms.phi(*levels(first), run.h * k)
     useless = gain * zero_loss / 4  # where 4 Φ, the curve's use, passes the loss of commanding 0
     claims = {
         "phi_as_published": PublishedClaim("estimate", k, curve, _largest_unit(w), useless),
@@ -118,7 +118,7 @@ def published_population_claims(
     w, fit = _first_layers(run, training), _mu(run, k) / first.n
     curves = {
         "rademacher_as_published": 4 * np.sqrt(w.shape[1] / first.n) * _largest_unit(w) + fit,
-        "rademacher_with_phi": formulas.population_loss(*levels(first), first.n, run.h * k),
+        "rademacher_with_phi": closed_forms.population_loss(*levels(first), first.n, run.h * k),
     }
     return {
         name: PublishedClaim("estimate", k, y, fresh_loss, zero_loss) for name, y in curves.items()
@@ -134,7 +134,9 @@ def rademacher(training: NetworkRegression, theta: Array, n: int, radius: float)
 
 def _mu(run: Descent, k: Array) -> Array:
     first = run.spectra[0]
-    return formulas.slides_squared_error(first.floor**2, first.eigenvalues, first.modes, run.h * k)
+    return closed_forms.slides_squared_error(
+        first.floor**2, first.eigenvalues, first.modes, run.h * k
+    )
 
 
 def _first_layers(run: Descent, training: NetworkRegression) -> Array:

@@ -13,6 +13,7 @@ from vdp_control.learning.labelled import Labelled
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.samples import Samples
 from vdp_control.scoring import bounds
+from vdp_control.scoring.draws import uniform_points
 from vdp_control.simulation.episodes import draw_episodes, run_episodes
 from vdp_control.solver.codes import is_label
 
@@ -20,7 +21,7 @@ EPISODE = 40  # steps
 MOST_EPISODES = 25_000
 HELD_OUT = 3000
 STRETCH = 20
-"""Steps of a recording that are counted as one episode."""
+"""This many steps of a recording are counted as one episode."""
 MISS = 0.05
 """An error above this, of a command scaled to [-1, 1], is a miss."""
 _STREAM = 0xA7A1  # joins the seed, so that no training run with the same seed saw these draws
@@ -101,8 +102,7 @@ def _episodes(mpc: MPC, first: int, n: int, each: int, rng: np.random.Generator)
 
 def scattered(problem: Problem, n: int, rng: np.random.Generator) -> Labelled:
     """Return the MPC's commands at n points, uniform over the ranges, less any that it fails."""
-    low, high = problem.layout.box.T
-    z = rng.uniform(low, high, (n, problem.nz))
+    z = uniform_points(problem, n, rng)
     u, solved = MPC(problem).solve_batch(z)
     return Labelled(z, u, np.ones(n), np.arange(n))[solved]
 

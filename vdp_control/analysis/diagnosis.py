@@ -12,9 +12,9 @@ from vdp_control.analysis.regression import NetworkRegression
 from vdp_control.analysis.spectrum import Spectrum, TangentKernel, within_limit
 from vdp_control.arrays import Array
 from vdp_control.learning.fitting import fit
-from vdp_control.learning.form import Form
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.perceptron import Perceptron
+from vdp_control.learning.scaling import Scaling
 from vdp_control.network.file import Model, read_network
 
 ROUNDS = 60
@@ -86,14 +86,14 @@ def trial_samples(model: Model) -> int:
 
 def diagnose(model: Model, data: Data, *, seed: int = 0, progress: bool = False) -> Diagnosis:
     """Retrain a copy of the model on `data`, which must be new to it, and compare errors."""
-    form, net, theta = _unpack(model)
+    scaling, net, theta = _unpack(model)
     limits = model.problem.u_limits
 
     def regression(part: Labelled) -> NetworkRegression:
-        s, s_rest, base = form.inputs(part.z)
-        commands = np.clip(part.u, *limits.T), *form.bounds(part.z)
-        y, low, high = ((u - base) / form.u_scale for u in commands)
-        unit = 2 * form.u_scale / np.ptp(limits, axis=1)
+        s, s_rest, base = scaling.inputs(part.z)
+        commands = np.clip(part.u, *limits.T), *scaling.bounds(part.z)
+        y, low, high = ((u - base) / scaling.u_scale for u in commands)
+        unit = 2 * scaling.u_scale / np.ptp(limits, axis=1)
         at_rest = s_rest[:-1].T if len(s_rest) else None
         return NetworkRegression(net, s[:-1].T, y, clip=(low, high), s_rest=at_rest, unit=unit)
 
@@ -105,7 +105,7 @@ def diagnose(model: Model, data: Data, *, seed: int = 0, progress: bool = False)
     if data.simulated:  # or the copy could gain by giving up the states that episodes seldom visit
         train = Labelled.joined([train, scattered(model.problem, len(train) // 10 + 1, rng)])
     with tqdm(total=ROUNDS, desc="retraining", unit="round", disable=not progress) as bar:
-        best = fit(form, net, theta, train, data.held_out, rounds=ROUNDS, rng=rng, enough=tick)
+        best = fit(scaling, net, theta, train, data.held_out, rounds=ROUNDS, rng=rng, enough=tick)
     fresh, trained = regression(data.fresh), model.training.get("train_mse")
     small = within_limit(data.train.u.size, net.p)
     return Diagnosis(
@@ -119,13 +119,13 @@ def diagnose(model: Model, data: Data, *, seed: int = 0, progress: bool = False)
     )
 
 
-def _unpack(model: Model) -> tuple[Form, Perceptron, Array]:
+def _unpack(model: Model) -> tuple[Scaling, Perceptron, Array]:
     """Return a model as the trainer sees it. An input whose weights are all 0 is not read."""
     network = read_network(model)
     read = np.flatnonzero(network.weights[0].any(axis=1))
     weights = [network.weights[0][read], *network.weights[1:]]
-    scaling = network.z_offset, network.z_scale, network.u_offset, network.u_scale
+    moments = network.z_offset, network.z_scale, network.u_offset, network.u_scale
     net = Perceptron((len(read), *map(len, network.biases)), network.activation)
     layers = [np.column_stack([W.T, b]) for W, b in zip(weights, network.biases, strict=True)]
     theta = np.concatenate([layer.ravel() for layer in layers])
-    return Form(model.problem, read, *scaling, network.rest), net, theta
+    return Scaling(model.problem, read, *moments, network.rest), net, theta

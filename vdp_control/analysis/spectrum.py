@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from vdp_control.analysis.formulas import safe_step
+from vdp_control.analysis.closed_forms import safe_step
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vdp_control.analysis import claims, formulas
+from vdp_control.analysis import claims, closed_forms
 from vdp_control.analysis.architecture import Architecture, Learner
 from vdp_control.analysis.claims import Kind, PublishedClaim
 from vdp_control.analysis.data import Data, scaled
@@ -17,7 +17,7 @@ from vdp_control.arrays import Array
 from vdp_control.errors import InputError
 from vdp_control.scoring import bounds
 
-CAUTION = 0.25
+STEP_FRACTION = 0.25
 """The default step is this over the largest eigenvalue, which leaves that room to grow."""
 
 
@@ -51,8 +51,8 @@ class Study:
             "b": b,
             "rate": rate,
             "n": first.n,
-            "published": formulas.published_stopping_time(a, b, rate, first.n),
-            "corrected": formulas.stopping_time(a, b, rate, first.n),
+            "published": closed_forms.published_stopping_time(a, b, rate, first.n),
+            "corrected": closed_forms.stopping_time(a, b, rate, first.n),
             "held_out_rule": run.h * float(run.checkpoints[self.best]),
             "held_out_rule_step": int(run.checkpoints[self.best]),
         }
@@ -113,7 +113,7 @@ def study(
             "the first kernel is zero, since every unit is off or every output is clipped: "
             "try another seed or a wider network"
         )
-    h = step_size or CAUTION / float(kernel.spectrum.eigenvalues[0])
+    h = step_size or STEP_FRACTION / float(kernel.spectrum.eigenvalues[0])
     planned = schedule(steps)
     run = descend(kernel, h, planned, progress=progress)
 

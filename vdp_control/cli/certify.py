@@ -11,6 +11,7 @@ from vdp_control.cli.output import show
 from vdp_control.cli.pages import report_option
 from vdp_control.cli.scenario_options import values_option
 from vdp_control.errors import InputError, RunError
+from vdp_control.problem.limits import LIMIT_TOLERANCE
 from vdp_control.reading.files import check_distinct, check_writable
 
 
@@ -18,8 +19,8 @@ from vdp_control.reading.files import check_distinct, check_writable
 @click.argument("model")
 @values_option(
     "--band",
-    "How near a state must end, in its units. The default is 0.5% of the width of its range for "
-    "the proof, and 2% for the episodes.",
+    "How near a state or output must end, in its units. The default is 0.5% of the width of its "
+    "range for the proof, and 2% for the episodes.",
 )
 @click.option("--target", default=1e-3, help="Probability of a bad episode to get below.")
 @click.option("--confidence", default=0.999, help="Of the statistical bound.")
@@ -28,7 +29,9 @@ from vdp_control.reading.files import check_distinct, check_writable
     "--duration", type=float, show_default="2 holds or 4 horizons", help="Seconds an episode."
 )
 @click.option(
-    "--limit-tolerance", default=0.0, help="Share of a range by which an episode may pass a limit."
+    "--limit-tolerance",
+    default=LIMIT_TOLERANCE,
+    help="Share of a range by which an episode may pass a limit.",
 )
 @values_option("--noise", "Standard deviation of the episodes' sensor noise, by state.")
 @values_option("--parameter-error", "Of the episodes' plant, by parameter: 0.1 is ±10%.")

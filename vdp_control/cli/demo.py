@@ -45,7 +45,7 @@ def command(output: Path, duration: float, seed: int, as_json: bool) -> None:
     from vdp_control.recording.samples import read_samples
     from vdp_control.report.evaluation import write_report
     from vdp_control.scoring.comparison import score_table
-    from vdp_control.scoring.scores import Yardstick
+    from vdp_control.scoring.scores import Baseline
 
     ours = load_policy(PROBLEM)
     bag = next(path for k in count(1) if not (path := output / f"bag_{k}").exists())
@@ -65,8 +65,8 @@ def command(output: Path, duration: float, seed: int, as_json: bool) -> None:
         _announce(step, f"Running the {name} over ROS, without its guard")
         graphs[name] = run_graph(model=source, guard="off", **settings)
     _announce(5, "Scoring both against the MPC, and drawing the report")
-    yardstick = Yardstick(MPC(samples.problem), seed=seed)
-    evaluations = {PAPER: yardstick.evaluate(paper), OURS: yardstick.evaluate(ours)}
+    baseline = Baseline(MPC(samples.problem), seed=seed)
+    evaluations = {PAPER: baseline.evaluate(paper), OURS: baseline.evaluate(ours)}
 
     test = split(len(graphs["MPC"].run.x))[2]  # references that training did not see
     over_ros = {
@@ -101,5 +101,5 @@ def _announce(step: int, text: str) -> None:
 
 
 def _end_of(run: "Run") -> "Run":
-    parts = ("x", "ref", "u_prev", "u", "source", "compute_time")
+    parts = ("x", "ref", "u_prev", "u", "source", "compute_time", "signals", "told_signals")
     return replace(run, **{name: getattr(run, name)[-DRAWN_STEPS:] for name in parts})

@@ -11,20 +11,22 @@ from vdp_control.learning import sampling
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.labelling import Labeller
 from vdp_control.problem.problem import Problem
+from vdp_control.scoring.draws import uniform_points
 from vdp_control.simulation.episodes import Episodes, draw_episodes, run_episodes
 from vdp_control.solver.codes import INFEASIBLE
 
 SURVEY_EPISODES, SURVEY_STEPS = 500, 30
 STEPS_A_DRAW = 300_000
-"""Of the network's closed loop, for one batch of samples. It bounds time and memory."""
+"""The network runs at most this many steps for a batch of samples, to bound time and memory."""
 HELD_OUT_DRAWS = 2
 VISITED, NEARBY, IN_RANGE, IN_REGION = 0.4, 0.3, 0.25, 0.05
-"""The shares of a batch."""
+"""A batch of samples has these shares of each kind of point."""
 RANGE_WEIGHT, REGION_WEIGHT = 0.4, 0.05
-"""In the loss, beside 1 for the rest: most of these boxes is never visited."""
+"""Uniform points weigh this much in the loss, and the others 1, as few are ever visited."""
 RARE = 0.02
+"""Infeasible points are left out unless this share of the MPC's episodes meets one."""
 OTHER_MINIMUM = 0.01
-"""Of an input's span: a cold solve this far from the warm one has found another local minimum."""
+"""A cold solve has found another local minimum if it is this share of a span from the warm one."""
 
 
 class Curriculum:
@@ -40,9 +42,9 @@ class Curriculum:
         """`episodes` are long ones of the MPC. Many short ones are added, for rarer starts."""
         self._problem, self._rng = problem, rng
         self._steps = episodes.z.shape[1]
-        starts, references = draw_episodes(problem, SURVEY_EPISODES, SURVEY_STEPS, rng)
+        starts, exogenous = draw_episodes(problem, SURVEY_EPISODES, SURVEY_STEPS, rng)
         starts[0] = problem.x_start  # it may lie outside the ranges
-        survey = labeller.episodes(problem, starts, references, SURVEY_STEPS)
+        survey = labeller.episodes(problem, starts, exogenous, SURVEY_STEPS)
         self._survey = survey.z[~survey.diverged]
         visited = [*self._survey, *episodes.z[~episodes.diverged], problem.layout.box.T]
         self.region = sampling.region_around(problem, np.vstack(visited))
@@ -61,15 +63,15 @@ class Curriculum:
         rng, region = self._rng, self.region
         wanted = round(VISITED * n)
         z = self._survey[::2] if driver is None else self._run(driver, wanted // 4, varied=True)
-        visited = sampling.pick(z, region, -(-wanted // len(z)), self._length, rng, brisk=True)
-        box = teacher.layout.box
+        visited = sampling.pick(z, region, -(-wanted // len(z)), self._length, rng, transients=True)
         parts = [
             (visited, 1.0),
-            (sampling.around(visited, round(NEARBY * n), region, rng), 1.0),
-            (sampling.uniform(box, round(IN_RANGE * n), rng), RANGE_WEIGHT),
+            (sampling.around(teacher.layout, visited, round(NEARBY * n), region, rng), 1.0),
+            (uniform_points(teacher, round(IN_RANGE * n), rng)[:, None], RANGE_WEIGHT),
         ]
         if self._length == 1:  # otherwise a cold solve out there may pick a minimum that misleads
-            parts.append((sampling.uniform(region, round(IN_REGION * n), rng), REGION_WEIGHT))
+            anywhere = uniform_points(teacher, round(IN_REGION * n), rng, region)
+            parts.append((anywhere[:, None], REGION_WEIGHT))
         return Labelled.joined([self._label(teacher, *part) for part in parts])
 
     def held_out(self, teacher: Problem, driver: Policy | None) -> Labelled:
@@ -82,7 +84,8 @@ class Curriculum:
                 yield from (self._run(driver, 2000, varied=False) for _ in range(HELD_OUT_DRAWS))
 
         ends = [
-            sampling.pick(z, self.region, 1, self._length, self._rng, brisk=False) for z in draws()
+            sampling.pick(z, self.region, 1, self._length, self._rng, transients=False)
+            for z in draws()
         ]
         return self._label(teacher, np.concatenate(ends))
 
@@ -93,10 +96,11 @@ class Curriculum:
         the hardest episodes begin.
         """
         problem, n = self._problem, min(most, STEPS_A_DRAW // self._steps)
-        starts, references = draw_episodes(problem, n, self._steps, self._rng)
+        starts, exogenous = draw_episodes(problem, n, self._steps, self._rng)
         u_prev = np.tile(problem.u_start, (n, 1))
         if varied:
-            u_prev[::2] = sampling.uniform(problem.u_limits, len(u_prev[::2]), self._rng)[:, 0]
+            least, most = problem.u_limits.T
+            u_prev[::2] = self._rng.uniform(least, most, u_prev[::2].shape)
             low, width = problem.x_range[:, 0], np.ptp(problem.x_range, axis=1)
             starts[::2] = low + width * self._rng.beta(0.5, 0.5, starts[::2].shape)
-        return run_episodes(driver, starts, references, steps=self._steps, u_prev=u_prev).z
+        return run_episodes(driver, starts, exogenous, steps=self._steps, u_prev=u_prev).z

@@ -1,8 +1,8 @@
 """From a problem to a network that controls as well as its MPC.
 
 The work goes in stages. Each labels new points, led by those that the best network so far visits
-(DAgger), trains on all the points, and judges the result in closed loop. A network that is closing
-in on the tolerances gets another stage, and any other gives way to the next size.
+(DAgger), trains on all the points, and validates the result in closed loop. A network that is
+closing in on the tolerances gets another stage, and any other gives way to the next size.
 """
 
 import logging
@@ -18,29 +18,29 @@ from tqdm import tqdm
 from vdp_control.control.policy import Policy
 from vdp_control.learning.curriculum import Curriculum
 from vdp_control.learning.fitting import CHECKPOINTS, Fit, fit
-from vdp_control.learning.form import Form
-from vdp_control.learning.judge import FALLBACKS, Judge, Verdict, warn_of_misses
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.labelling import Labeller, open_labeller
 from vdp_control.learning.perceptron import Perceptron
 from vdp_control.learning.rest import find_rest
+from vdp_control.learning.scaling import Scaling
 from vdp_control.learning.teacher import teacher_for
 from vdp_control.learning.training_settings import SMALL, Clock, DistillSettings
+from vdp_control.learning.validation import FALLBACKS, Validation, Validator, warn_of_misses
 from vdp_control.network.file import build_model
 from vdp_control.problem.loading import load_problem
 from vdp_control.problem.problem import Problem
 
 SAMPLES_A_PARAMETER, FEWEST_SAMPLES, MOST_SAMPLES = 20, 8000, 50_000
 ROUNDS = 40
-"""In a stage."""
+"""Each stage trains for at most this many rounds of the optimiser."""
 WORK = 2e10
-"""Rounds times samples times parameters, after which a run with no time budget gives up."""
+"""A run with no time budget gives up once rounds times samples times parameters reaches this."""
 WITHIN_REACH = 2.0
-"""A network with more strain than this gives way to the next size at once."""
-HEADWAY = 0.9
-"""The share to which a stage or a size must bring the strain down."""
+"""A network whose worst check is this many times its limit gives way to the next size at once."""
+LEAST_PROGRESS = 0.9
+"""A stage or a size makes progress if it brings the worst check down to this share."""
 TRIES = 3
-"""Sizes in a row, or stages of a size that no other can follow, that may make no headway."""
+"""This many sizes in a row, or stages of a size that no other can follow, may make no progress."""
 
 _log = logging.getLogger(__name__)
 
@@ -71,16 +71,16 @@ def distill(
     return policy
 
 
-def _stuck(strains: list[float], tries: int) -> bool:
-    """Say whether the last `tries` figures have made no headway on those before."""
-    return len(strains) > tries and min(strains[-tries:]) > HEADWAY * min(strains[:-tries])
+def _stuck(ratios: list[float], tries: int) -> bool:
+    """Say whether the last `tries` figures have made no progress on those before."""
+    return len(ratios) > tries and min(ratios[-tries:]) > LEAST_PROGRESS * min(ratios[:-tries])
 
 
 @dataclass(frozen=True)
 class _Candidate:
     fit: Fit
     policy: Policy
-    verdict: Verdict
+    validation: Validation
 
 
 class _Distillation:
@@ -96,19 +96,19 @@ class _Distillation:
         self.candidates: list[_Candidate] = []
 
         bar.set_description_str("running the MPC")
-        self.judge = Judge(problem, settings, labeller, self.rng)
-        self.curriculum = Curriculum(problem, self.judge.episodes, labeller, self.rng)
-        self.teacher = teacher_for(self.judge, self.curriculum.region, labeller)
-        self.judge.aim_at(self.teacher)
+        self.validator = Validator(problem, settings, labeller, self.rng)
+        self.curriculum = Curriculum(problem, self.validator.episodes, labeller, self.rng)
+        self.teacher = teacher_for(self.validator, self.curriculum.region, labeller)
+        self.validator.aim_at(self.teacher)
         bar.set_description_str("finding the resting point")
-        rest = find_rest(self.teacher, labeller, 10 * self.judge.yardstick.steps)
+        rest = find_rest(self.teacher, labeller, 10 * self.validator.baseline.steps)
         self.data = self.curriculum.batch(self.teacher, None, FEWEST_SAMPLES)
         typical = self.data[self.data.weight == 1]
-        self.form = Form.fitted(problem, typical.z, typical.u, rest, mpc=True)
+        self.scaling = Scaling.fitted(problem, typical.z, typical.u, rest, mpc=True)
         self.aiming = True
 
     def run(self) -> Policy:
-        ladder = self.settings.ladder(len(self.form.read), self.problem.nu)
+        ladder = self.settings.ladder(len(self.scaling.read), self.problem.nu)
         small = [net for net in ladder if Perceptron((self.problem.nz, *net.sizes[1:])).p <= SMALL]
         last_to_aim = (small or ladder[:1])[-1]
         least: list[float] = []
@@ -121,21 +121,21 @@ class _Distillation:
         return self._finish(self._best())
 
     def _try(self, net: Perceptron, *, last: bool, last_to_aim: bool) -> float:
-        """Give a size stages while they pay, and return its least strain."""
-        strains: list[float] = []
+        """Give a size stages while they pay, and return the least ratio of its worst check."""
+        ratios: list[float] = []
         while True:
-            strains.append(self._stage(net).verdict.strain(aims=self.aiming))
-            near = strains[-1] < WITHIN_REACH
+            ratios.append(self._stage(net).validation.ratio(aims=self.aiming))
+            near = ratios[-1] < WITHIN_REACH
             tries = TRIES if last or (last_to_aim and self.aiming) else 1
-            if self._done() or not (near or last) or _stuck(strains, tries):
-                return min(strains)
+            if self._done() or not (near or last) or _stuck(ratios, tries):
+                return min(ratios)
 
     def _best(self) -> _Candidate:
         """The first stage saw nothing that a network visits, so it counts only while alone."""
-        return min(self.candidates[1:] or self.candidates, key=lambda stage: stage.verdict.rank)
+        return min(self.candidates[1:] or self.candidates, key=lambda stage: stage.validation.rank)
 
     def _done(self) -> bool:
-        met = len(self.candidates) > 1 and self._best().verdict.strain(aims=self.aiming) <= 1
+        met = len(self.candidates) > 1 and self._best().validation.ratio(aims=self.aiming) <= 1
         spent = self.work_left <= 0 or len(self.curve) + ROUNDS > CHECKPOINTS
         return met or spent or self.clock.expired()
 
@@ -159,22 +159,29 @@ class _Distillation:
         earlier = [candidate.fit for candidate in self.candidates if candidate.fit.net == net]
         theta = earlier[-1].last if earlier else net.initial(self.rng)
         result = fit(
-            self.form, net, theta, self.data, held_out, rounds=ROUNDS, rng=self.rng, enough=enough
+            self.scaling,
+            net,
+            theta,
+            self.data,
+            held_out,
+            rounds=ROUNDS,
+            rng=self.rng,
+            enough=enough,
         )
         self.curve += result.curve
         policy = self._policy(result, {})
-        verdict = self.judge(policy)
-        self.candidates.append(_Candidate(result, policy, verdict))
-        _log.debug("%s on %d samples: %s", net, len(self.data), verdict)
+        validation = self.validator(policy)
+        self.candidates.append(_Candidate(result, policy, validation))
+        _log.debug("%s on %d samples: %s", net, len(self.data), validation)
         if not self.bar.disable:
-            self.bar.write(f"{net}: {verdict.worst(aims=self.aiming)}", file=sys.stderr)
+            self.bar.write(f"{net}: {validation.worst(aims=self.aiming)}", file=sys.stderr)
         return self.candidates[-1]
 
     def _finish(self, best: _Candidate) -> Policy:
         self.bar.set_description_str("checking the steady state")
         held_out = "one step of each episode, run by the best controller of the stages before"
         training = best.fit.summary(self.curve, held_out)
-        back_off = np.subtract(*np.nan_to_num([self.teacher.x_limits, self.problem.x_limits]))
+        back_off = np.subtract(*np.nan_to_num([self.teacher.y_limits, self.problem.y_limits]))
         training |= {
             "seed": self.settings.seed,
             "tolerance": self.settings.tolerance,
@@ -182,14 +189,14 @@ class _Distillation:
             "out_of_time": self.clock.cut_short,
             "back_off": {
                 name: float(abs(gaps).max())
-                for name, gaps in zip(self.problem.states, back_off, strict=True)
+                for name, gaps in zip(self.problem.y_names, back_off, strict=True)
                 if gaps.any()
             },
-            "exact_rest": self.form.rest is not None,
-            "steady": vars(self.judge.yardstick.steady(best.policy)),
+            "exact_rest": self.scaling.rest is not None,
+            "steady": vars(self.validator.baseline.steady(best.policy)),
         }
-        return self._policy(best.fit, training | best.verdict.summary())
+        return self._policy(best.fit, training | best.validation.summary())
 
     def _policy(self, result: Fit, training: dict[str, Any]) -> Policy:
-        network = self.form.network(result.net, result.theta)
+        network = self.scaling.network(result.net, result.theta)
         return Policy(build_model(self.problem, network, self.curriculum.region, training))

@@ -9,21 +9,21 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from vdp_control.arrays import Array
-from vdp_control.learning.form import Form
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.loss import Loss
 from vdp_control.learning.optimiser import minimise
 from vdp_control.learning.perceptron import Perceptron
+from vdp_control.learning.scaling import Scaling
 from vdp_control.native.program import cores
 from vdp_control.scoring.bounds import DELTA, held_out_bound
 
 CHECKPOINTS = 2000
 """No run looks at more networks than this, so the held-out bound holds for all of them at once."""
 PATIENCE = 30
-"""Rounds in which the held-out error must fall by `PROGRESS`, or training stops."""
+"""Training stops unless the held-out RMSE falls by the share `PROGRESS` in this many rounds."""
 PROGRESS = 0.03
 WATCHED = 4000
-"""Training samples on which the curve's training error is measured."""
+"""The curve's training error is measured on at most this many of the training samples."""
 CURVE_POINTS = 200
 
 
@@ -66,7 +66,7 @@ class Fit:
 
 
 def fit(
-    form: Form,
+    scaling: Scaling,
     net: Perceptron,
     theta: Array,
     train: Labelled,
@@ -82,20 +82,20 @@ def fit(
     held out steers the steps: it only picks among them. `enough` is told the least RMSE so far
     after each round, and can end the training.
     """
-    half_span = np.ptp(form.problem.u_limits, axis=1) / 2
+    half_span = np.ptp(scaling.problem.u_limits, axis=1) / 2
     _, episode, lengths = np.unique(held_out.episode, return_inverse=True, return_counts=True)
     held_out_share = 1 / (lengths[episode] * len(lengths))
     watched = train[:: -(-len(train) // WATCHED)]
 
     def errors(theta: Array, samples: Labelled, share: Array) -> tuple[float, float]:
         """Return the scaled mean squared error, and the RMSE in the commands' units."""
-        by_input = share @ (form.commands(net, theta, samples.z) - samples.u) ** 2
+        by_input = share @ (scaling.commands(net, theta, samples.z) - samples.u) ** 2
         return float(np.mean(by_input / half_span**2)), float(np.sqrt(by_input.mean()))
 
     least: list[float] = []
     curve = []
     with threadpool_limits(1), ThreadPoolExecutor(cores()) as pool:
-        loss = Loss(net, form.examples(train.z, train.u, train.weight), pool)
+        loss = Loss(net, scaling.examples(train.z, train.u, train.weight), pool)
         for last, _ in minimise(loss, theta, rng):
             train_mse, train_rmse = errors(last, watched, watched.weight / watched.weight.sum())
             mse, rmse = errors(last, held_out, held_out_share)

@@ -14,12 +14,12 @@ from vdp_control.errors import InputError
 from vdp_control.learning import sampling
 from vdp_control.learning.closed_loop import check_closed_loop
 from vdp_control.learning.fitting import Fit, fit
-from vdp_control.learning.form import Form
-from vdp_control.learning.judge import warn_of_misses
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.labelling import Labeller, open_labeller
 from vdp_control.learning.rest import find_rest
+from vdp_control.learning.scaling import Scaling
 from vdp_control.learning.training_settings import AIM, Clock, TrainSettings
+from vdp_control.learning.validation import warn_of_misses
 from vdp_control.network.file import build_model
 from vdp_control.network.network import Network
 from vdp_control.problem.problem import Problem
@@ -38,7 +38,7 @@ ROUNDS = 100
 WORTHWHILE = 0.9
 """A larger network is taken if it brings the held-out RMSE down to this share."""
 AGREEMENT = 1e-3
-"""Of an input's span: how near to the MPC's commands the recorded ones must be to count as such."""
+"""A recorded command counts as the MPC's if it is within this share of its input's span of it."""
 
 
 def train_by_paper(samples: Samples, *, seed: int = 0, progress: bool = False) -> Policy:
@@ -92,17 +92,17 @@ def train(samples: Samples, *, augment: int = 0, progress: bool = False, **optio
             data, held_out = (_relabelled(problem, part, labeller) for part in (data, held_out))
             by_mpc = True
         if augment:
-            neighbours = sampling.around(data.z[:, None], augment, region, rng)
+            neighbours = sampling.around(problem.layout, data.z[:, None], augment, region, rng)
             data = Labelled.joined([data, labeller.label(problem, neighbours)])
         # A formula for the resting point is checked inside the references' ranges only.
-        in_range = sampling.inside(problem.r_range, problem.split(samples.z)[1]).all()
+        in_range = sampling.inside(problem.r_range, problem.layout.ref.now(samples.z)).all()
         rest = find_rest(problem, labeller, 10 * steps) if by_mpc and in_range else None
-    form = Form.fitted(problem, data.z, data.u, rest, by_mpc)
-    best = _smallest(form, data, held_out, settings, clock, progress)
+    scaling = Scaling.fitted(problem, data.z, data.u, rest, by_mpc)
+    best = _smallest(scaling, data, held_out, settings, clock, progress)
 
     training = best.summary(best.curve, "stretches of the recording, taken to be independent")
     training |= {"seed": settings.seed, "exact_rest": rest is not None}
-    commands = form.commands(best.net, best.theta, held_out.z)
+    commands = scaling.commands(best.net, best.theta, held_out.z)
     errors = CommandErrors(problem, held_out.z, held_out.u, commands)
     training |= {"commands": errors.summary(), "out_of_time": clock.cut_short, "misses": []}
     rmse = math.sqrt(best.held_out_mse)
@@ -111,7 +111,7 @@ def train(samples: Samples, *, augment: int = 0, progress: bool = False, **optio
             f"the held-out command RMSE is {rmse:.3g} of half the span, and the tolerance "
             f"{settings.tolerance:g}: {errors.hotspot}"
         ]
-    return _checked(problem, form.network(best.net, best.theta), region, training, by_mpc)
+    return _checked(problem, scaling.network(best.net, best.theta), region, training, by_mpc)
 
 
 def _checked(
@@ -166,7 +166,7 @@ def _relabelled(problem: Problem, rows: Labelled, labeller: Labeller) -> Labelle
 
 
 def _smallest(
-    form: Form,
+    scaling: Scaling,
     data: Labelled,
     held_out: Labelled,
     settings: TrainSettings,
@@ -188,11 +188,11 @@ def _smallest(
 
     best, idle = None, 0
     with bar:
-        for rung, net in enumerate(settings.ladder(len(form.read), form.problem.nu)):
+        for rung, net in enumerate(settings.ladder(len(scaling.read), scaling.problem.nu)):
             bar.set_description_str(f"training {net}")
             rng = np.random.default_rng([settings.seed, rung])
             theta = net.initial(rng)
-            result = fit(form, net, theta, data, held_out, rounds=ROUNDS, rng=rng, enough=enough)
+            result = fit(scaling, net, theta, data, held_out, rounds=ROUNDS, rng=rng, enough=enough)
             idle += 1
             if best is None or result.held_out_mse <= max(
                 WORTHWHILE**2 * best.held_out_mse, goal**2

@@ -29,9 +29,9 @@ from vdp_control.simulation.episodes import Episodes, run_episodes
 from vdp_control.solver.codes import INFEASIBLE, is_label
 
 STEPS, PATHS = 2000, 250
-"""The most solves, and the most paths, in a part. It holds two episodes at the least."""
+"""A part holds at most this many solves and this many paths, but at least two episodes."""
 STORE_BYTES = 2**30
-"""Beyond this, the parts that have gone unused for longest are deleted."""
+"""When the stored labels pass this size, the parts unused for longest are deleted."""
 CONNECT_SECONDS = 10
 
 _Task = Callable[..., tuple[Array, ...]]
@@ -71,11 +71,13 @@ class Labeller:
             ok &= codes != INFEASIBLE
         return Labelled(paths[:, -1], u, np.full(len(u), weight), np.arange(len(u)))[ok]
 
-    def episodes(self, problem: Problem, starts: Array, references: Array, steps: int) -> Episodes:
+    def episodes(self, problem: Problem, starts: Array, exogenous: Array, steps: int) -> Episodes:
         """Return what `run_episodes` does for the MPC."""
-        references = np.broadcast_to(references, (len(starts), steps, problem.nr))
+        shape = len(starts), steps + problem.layout.lookahead, problem.nr + problem.ns
         size = max(STEPS // steps, 2)
-        return Episodes(*self._map(_run, problem, [starts, references], size, steps))
+        return Episodes(
+            *self._map(_run, problem, [starts, np.broadcast_to(exogenous, shape)], size, steps)
+        )
 
     def _map(
         self, task: _Task, problem: Problem, rows: list[Array], size: int, solves: int
@@ -179,8 +181,9 @@ def _follower(problem: Problem, length: int) -> Program:
     return Program(follow, *rows)
 
 
-def _run(problem: Problem, starts: Array, references: Array) -> tuple[Array, ...]:
-    episodes = run_episodes(shared_mpc(problem), starts, references, steps=references.shape[1])
+def _run(problem: Problem, starts: Array, exogenous: Array) -> tuple[Array, ...]:
+    steps = exogenous.shape[1] - problem.layout.lookahead
+    episodes = run_episodes(shared_mpc(problem), starts, exogenous, steps=steps)
     return tuple(vars(episodes).values())
 
 

@@ -12,12 +12,12 @@ from vdp_control.arrays import Array
 from vdp_control.learning.perceptron import Perceptron
 
 CHUNK = 4096
-"""Samples that a thread takes at once. It is fixed, so sums do not depend on the core count."""
+"""A thread takes this many samples at once, so that sums do not depend on the core count."""
 HUBER = 0.2
 """An error beyond this counts linearly, so that a jump in the control law spoils little else."""
 
 CROSSING = 20.0
-"""How much more an error counts once it leaves its `room`, toward a state's limit."""
+"""How much more an error counts once it leaves its `margin`, toward a hard limit."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Examples:
         low, high: the outputs that count as right, (outputs, n). They are equal, except that an
             output beyond a limit is right where the label is on that limit.
         weight: of each squared error, (n,).
-        normal, room: (limits, outputs, n) and (limits, n). An error e keeps the next state clear
-            of its nearest limits as long as normal·e <= room.
+        normal, margin: (limits, outputs, n) and (limits, n). An error e keeps the next y clear
+            of its nearest limits as long as normal·e <= margin.
     """
 
     s: Array
@@ -40,7 +40,7 @@ class Examples:
     high: Array
     weight: Array
     normal: Array | None = None
-    room: Array | None = None
+    margin: Array | None = None
 
     def __len__(self) -> int:
         return len(self.weight)
@@ -73,7 +73,7 @@ class Pass:
         residuals = self.error
         weights = (self.error != 0) | (examples.low == examples.high)
         if examples.normal is not None:
-            crossing = np.maximum((examples.normal * self.error).sum(axis=1) - examples.room, 0)
+            crossing = np.maximum((examples.normal * self.error).sum(axis=1) - examples.margin, 0)
             residuals = np.vstack([residuals, crossing])
             weights = np.vstack([weights, np.float32(CROSSING) * (crossing > 0)])
         return residuals, weights * examples.weight
@@ -88,7 +88,7 @@ class Pass:
         )
 
     def pull_back(self, derivative: Callable[..., Array], d: Array) -> Array:
-        """Apply the perceptron's `gradient` or `jacobian` to the whole form, g(s) - g(s_rest)."""
+        """Apply the perceptron's `gradient` or `jacobian` to the difference g(s) - g(s_rest)."""
         result = derivative(self._layers, self.inputs, d)
         if self._at_rest is not None:
             result -= derivative(self._layers, self._at_rest, d)

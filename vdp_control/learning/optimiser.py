@@ -14,17 +14,17 @@ from vdp_control.arrays import Array
 from vdp_control.learning.loss import Loss
 
 STEPS = 8
-"""Of L-BFGS in a round, between two estimates of the curvature."""
+"""A round takes this many steps of L-BFGS, between two estimates of the curvature."""
 DENSE = 3000
 """Beyond this many parameters, the curvature is approximated by Kronecker products."""
 MEMORY = 0.7
-"""The share of the earlier rounds in the running average."""
+"""The earlier rounds have this share in the running average of the curvature."""
 DAMPING, RIDGE = 0.05, 5e-4
-"""Both times the current loss, so that they fade as the fit improves. The ridge keeps the weights
-moderate, which float32 and the formal certificate need."""
+"""The damping and the ridge are these multiples of the loss, so they fade as the fit improves. The
+ridge keeps the weights moderate, which float32 and the formal certificate need."""
 LARGE, EXCESS = 2.5, 30.0
 LEAST_LOSS = 1e-12
-"""Where float32 ends."""
+"""A loss below this is lost in float32's rounding."""
 
 Objective = Callable[[Array], tuple[float, Array]]
 Preconditioner = Callable[[Array], Array]

@@ -27,7 +27,7 @@ class PaperFit:
     predicted: Array
     """The network's commands on the test part, (test rows, nu)."""
     train_mse: float
-    """Of the commands scaled to [-1, 1], unlike the other scores."""
+    """The mean squared training error, of commands scaled to [-1, 1] unlike the other scores."""
     test_rmse: float
     test_r2: float
 

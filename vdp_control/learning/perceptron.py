@@ -10,7 +10,7 @@ from vdp_control.arrays import Array
 
 Activation = Literal["tanh", "relu"]
 GAIN = 1.5
-"""Of the first weights. Above 1 the units start curved, which shortens training."""
+"""The first weights are scaled by this. Above 1 the units start curved, which shortens training."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from vdp_control.solver.codes import is_label
 Rest = Mapping[str, str]
 
 EXACT = 1e-5
-"""Of a range: how closely a formula must agree with the MPC, whose own tolerance is 1e-6."""
+"""A formula must agree with the MPC to this share of a range. The MPC's own tolerance is 1e-6."""
 CHECKS = 200
 SETTLED_RUNS = 48
 MAX_TERMS = 15
@@ -28,13 +28,11 @@ LEAST_INTERIOR = 0.25
 def resting_points(problem: Problem, rest: Rest, references: Array) -> Array:
     """Return z at rest, (n, nz), for `references`, (n, nr)."""
     values = dict(zip(problem.reference_names, references.T, strict=True))
-    z = np.empty((len(references), problem.nz))
-    x, ref, u = problem.split(z)
-    ref[:] = references
+    x, u = np.empty((len(references), problem.nx)), np.empty((len(references), problem.nu))
     for part, names in ((x, problem.state_names), (u, problem.input_names)):
         for i, name in enumerate(names):
             part[:, i] = evaluate(rest[name], values)
-    return z
+    return problem.layout.join(x, references, u)
 
 
 def find_rest(problem: Problem, labeller: Labeller, steps: int) -> Rest | None:
@@ -42,7 +40,12 @@ def find_rest(problem: Problem, labeller: Labeller, steps: int) -> Rest | None:
 
     The candidates are the equilibria on target, and then polynomials through the points where the
     MPC has settled after `steps` steps. Those cover the offset that a weight on effort leaves.
+
+    A formula speaks of the present references of states alone, so there is none for a problem with
+    signals, preview, or a reference for an output.
     """
+    if problem.ns or problem.layout.lookahead or problem.references.keys() & problem.outputs.keys():
+        return None
     rng = np.random.default_rng(0)
     references = rng.uniform(problem.r_range[:, 0], problem.r_range[:, 1], (CHECKS, problem.nr))
     references[:2] = problem.r_range.T
@@ -75,7 +78,7 @@ def _holds(problem: Problem, rest: Rest, references: Array, labeller: Labeller) 
     interior = _interior(problem, z)
     if not np.isfinite(z).all() or interior.mean() < LEAST_INTERIOR:
         return False
-    x, _, u_rest = problem.split(z[interior])
+    x, u_rest = problem.layout.x.of(z[interior]), problem.layout.u_prev.of(z[interior])
     drift = (problem.advance(x, u_rest) - x) / np.ptp(problem.x_range, axis=1)
     if not abs(drift).max() < EXACT:
         return False
@@ -84,9 +87,13 @@ def _holds(problem: Problem, rest: Rest, references: Array, labeller: Labeller) 
     return bool(is_label(codes).all() and agrees.all())
 
 
+def _states_and_inputs(problem: Problem, z: Array) -> Array:
+    """Return what a formula gives, (n, nx + nu), from resting points z (n, nz)."""
+    return np.hstack([problem.layout.x.of(z), problem.layout.u_prev.of(z)])
+
+
 def _interior(problem: Problem, z: Array) -> Array:
-    x, _, u = problem.split(z)
-    limits, point = np.vstack([problem.x_limits, problem.u_limits]), np.hstack([x, u])
+    limits, point = np.vstack([problem.x_limits, problem.u_limits]), _states_and_inputs(problem, z)
     gap = 10 * EXACT * np.ptp(np.vstack([problem.x_range, problem.u_limits]), axis=1)
     return np.asarray(((limits[:, 0] + gap < point) & (point < limits[:, 1] - gap)).all(axis=1))
 
@@ -100,8 +107,7 @@ def _polynomials(
     starts = np.tile(problem.x_range.mean(axis=1), (SETTLED_RUNS, 1))
     z = labeller.episodes(problem, starts, (middle + half * s)[:, None], steps).z[:, -1]
     interior = _interior(problem, z)
-    x, _, u = problem.split(z[interior])
-    points, s = np.hstack([x, u]), s[interior]
+    points, s = _states_and_inputs(problem, z[interior]), s[interior]
     width = np.ptp(np.vstack([problem.x_range, problem.u_limits]), axis=1)
     factors = [f"(({{{i}}} - {middle[i]:.12g}) / {half[i]:.12g})" for i in range(problem.nr)]
     terms: list[tuple[int, ...]] = []

@@ -1,44 +1,69 @@
-"""The problem whose MPC gives the labels: the user's, with its state limits moved a little inward.
+"""The problem whose MPC gives the labels: the user's, with its hard limits moved a little inward.
 
 The MPC rides on a limit exactly, so a network that copied it would cross the limit half of the
-time, and the guard would take over. The back-off is the room for the network's error.
+time, and the guard would take over. The back-off is the margin for the network's error.
 """
+
+from typing import Any
 
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.learning.judge import Judge
 from vdp_control.learning.labelling import Labeller
+from vdp_control.learning.validation import Validator
 from vdp_control.problem.problem import Problem
+from vdp_control.proof.observed import outputs_at
+from vdp_control.scoring.draws import uniform_points
 from vdp_control.scoring.scores import ClosedLoop
 from vdp_control.simulation.episodes import Episodes
 
 WIDEST = 0.004
-"""The largest back-off, as a share of the region's width."""
+"""The largest back-off, as a share of a state's width in the region or of an output's range."""
 COST_SHARE = 0.5
-"""Of the cost tolerance, which the back-off may use up."""
+"""The back-off may use up this share of the cost tolerance."""
+OUTPUT_POINTS = 10_000
+"""Outputs are evaluated at this many points of the region, to see which limits they can pass."""
 
 
-def teacher_for(judge: Judge, region: Array, labeller: Labeller) -> Problem:
+def teacher_for(validator: Validator, region: Array, labeller: Labeller) -> Problem:
     """Back off from the limits that lie in the region, by as much as the tolerances allow."""
-    problem = judge.problem
-    low, high = region[: problem.nx, :1], region[: problem.nx, 1:]
-    reached = (low <= problem.x_limits) & (problem.x_limits <= high)
+    problem = validator.problem
+    states = region[problem.layout.x.span]
+    within = (states[:, :1] <= problem.x_limits) & (problem.x_limits <= states[:, 1:])
+    reached = np.vstack([within, _passable_output_limits(problem, region)])
     if not reached.any():
         return problem
-    inward = WIDEST * reached * (high - low) * [1, -1]
+    inward = (
+        WIDEST * reached * np.diff(np.vstack([states, problem.y_range[problem.nx :]])) * [1, -1]
+    )
     widest = _tightened(problem, inward)
-    loop = ClosedLoop(judge.episodes, judge.run_mpc(widest))
-    used = abs(loop.cost_ratio - 1) / (COST_SHARE * judge.settings.cost_tolerance)
-    if judge.settings.tolerance:
-        used = max(used, 2 * _shift(widest, judge.episodes, labeller) / judge.settings.tolerance)
+    loop = ClosedLoop(validator.episodes, validator.run_mpc(widest))
+    used = abs(loop.cost_ratio - 1) / (COST_SHARE * validator.settings.cost_tolerance)
+    if validator.settings.tolerance:
+        used = max(
+            used, 2 * _shift(widest, validator.episodes, labeller) / validator.settings.tolerance
+        )
     return _tightened(problem, inward / used) if used > 1 else widest
 
 
+def _passable_output_limits(problem: Problem, region: Array) -> Array:
+    """Tell which hard limits, (outputs, 2), have values of their output on both sides.
+
+    To back off from another, such as the 0 below a square, would only forbid good states.
+    """
+    z = uniform_points(problem, OUTPUT_POINTS, np.random.default_rng(0), region)
+    y = outputs_at(problem, z, problem.layout.u_prev.of(z))[:, problem.nx :, None]
+    limits = problem.y_limits[problem.nx :]
+    return np.asarray((y < limits).any(axis=0) & (y > limits).any(axis=0))
+
+
 def _tightened(problem: Problem, inward: Array) -> Problem:
-    limits = (problem.x_limits + inward).tolist()
-    states = {name: {"limits": pair} for name, pair in zip(problem.states, limits, strict=True)}
-    return problem.replace(states=states)
+    """Return the problem with `inward`, (ny, 2), added to its hard limits."""
+    changes: dict[str, dict[str, Any]] = {}
+    for i in np.flatnonzero(inward.any(axis=1)).tolist():
+        section = changes.setdefault("states" if i < problem.nx else "outputs", {})
+        section[problem.y_names[i]] = {"limits": (problem.y_limits[i] + inward[i]).tolist()}
+    return problem.replace(**changes)
 
 
 def _shift(teacher: Problem, episodes: Episodes, labeller: Labeller) -> float:

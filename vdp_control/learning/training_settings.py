@@ -14,7 +14,7 @@ from vdp_control.reading.fields import Positive, Section
 AIM = 0.0015
 """The command RMSE, over half an input's span, that is sought when no tolerance is given."""
 SMALL = 1000
-"""Parameters that may be spent on that aim."""
+"""A network may grow to this many parameters in pursuit of `AIM`."""
 LADDER = (4, 2), (8, 2), (12, 2), (16, 2), (24, 2), (24, 3), (32, 3), (48, 3)
 """The widths and depths that are tried, in order."""
 MAX_PARAMETERS = 300_000

@@ -55,6 +55,7 @@ class Layout:
         source: (2, nz - nx - nu), the step ahead and the exogenous value that belong at each of
             the positions `told`.
         told: the positions of the blocks `ref` and `signals`.
+        current: by a label without a row number, the position of each value in a first row.
     """
 
     def __init__(self, problem: ProblemFile) -> None:
@@ -92,6 +93,11 @@ class Layout:
         ).astype(np.int64)
         ahead = (self.told - first[columns]) // widths[columns] * self.previewed[columns]
         self.source = constant([ahead, columns], np.int64)
+        self.current = {
+            self.names[i].removesuffix("[0]"): i
+            for block in every
+            for i in block.now(positions).tolist()
+        }
 
     def _append(
         self, label: str, names: Mapping[str, object], motions: Mapping[str, Motion]
@@ -116,3 +122,7 @@ class Layout:
     def present(self, z: Array) -> Array:
         """Return the exogenous values in force, (..., nr + ns), from z (..., nz)."""
         return z[..., self.exogenous[0]]
+
+    def held(self, z: Array) -> Array:
+        """Return a copy of z (..., nz) in which every preview repeats its first row."""
+        return self.join(self.x.of(z), self.present(z), self.u_prev.of(z))

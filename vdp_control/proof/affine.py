@@ -1,6 +1,6 @@
 """Affine arithmetic as kernels, sound in spite of its own rounding.
 
-A form is a quantity  c + Σ a[j]·ε[j] ± e  in unknown symbols ε[j] ∈ [-1, 1]. Forms that share
+A form is a quantity  c + Σ a[j]·ε[j] ± e  in unknown symbols ε[j] ∈ [-1, 1]. AffineForms that share
 symbols keep their correlation. The first n symbols are the coordinates of a box. The next stand
 for their products, ε[i]·ε[j] and 2·ε[i]² - 1, so that curvature is carried along, and what an
 operation loses is of third order in the size of the box. Each later symbol is one such loss.
@@ -24,7 +24,7 @@ MASK = LANES - 1
 PRIVATE = -1
 
 
-class Forms:
+class AffineForms:
     """A table of forms over a box of `n` dimensions. An operation's result is the row `out`."""
 
     def __init__(self, n: int, rows: int, symbols: int) -> None:

@@ -1,11 +1,14 @@
 """What the formal certificate sets out to prove."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from vdp_control.arrays import Array
+from vdp_control.problem.maths import Maths, over_rows
 from vdp_control.problem.problem import Problem
+from vdp_control.proof.observed import errors_at
 
 
 @dataclass(frozen=True)
@@ -17,26 +20,27 @@ class Claim:
 
     problem: Problem
     region: Array
-    """(nz, 2): the starts, the constant references and the previous commands."""
+    """The box, (nz, 2), of the starts, constant references, previous commands and signals."""
     band: Array
-    """(nx,): how far each of the `banded` states may be from its target."""
+    """How far each of the `banded` states and outputs may be from its target, (ny,)."""
 
     @property
     def banded(self) -> Array:
-        """The states that follow a reference, then the others that the cost takes to 0."""
+        """The entries of y that follow a reference, then the others that the cost takes to 0."""
         problem = self.problem
         weighted = np.flatnonzero(problem.w_track + problem.w_terminal)
         return np.concatenate([problem.r_index, np.setdiff1d(weighted, problem.r_index)])
 
-    @property
-    def misses(self) -> Array:
-        """The matrix (banded, nz) that gives each state's distance from its target."""
-        identity, nx, nr = np.eye(self.problem.nz), self.problem.nx, self.problem.nr
-        misses = identity[self.banded]
-        misses[:nr] -= identity[nx : nx + nr]
-        return np.asarray(misses)
+    @cached_property
+    def error_matrix(self) -> Array:
+        """The matrix (banded, nz) from z to the errors, if none is of an output or an angle."""
+        layout, identity = self.problem.layout, np.eye(self.problem.nz)
+        targets = over_rows(Maths(self.problem).target, layout.ref.now(identity))
+        return np.ascontiguousarray(
+            (layout.x.of(identity)[:, self.banded] - targets[:, self.banded]).T
+        )
 
-    def miss(self, z: Array) -> Array:
-        """Return how far z (..., nz) is from its target, in bands: up to 1 is inside."""
-        distances = abs(z @ self.misses.T) / self.band[self.banded]
+    def miss(self, z: Array, u: Array) -> Array:
+        """Return how far z (..., nz) and u (..., nu) are from the target, in bands."""
+        distances = abs(errors_at(self.problem, z, u)[..., self.banded]) / self.band[self.banded]
         return np.asarray(distances.max(axis=-1, initial=0))

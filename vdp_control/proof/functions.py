@@ -7,7 +7,7 @@ form's range. Over a range of radius r, that is wrong by at most max|f'''|·r³/
 import math
 from enum import IntEnum
 
-from vdp_control.proof.affine import ROUNDING, Forms
+from vdp_control.proof.affine import ROUNDING, AffineForms
 
 NODE = math.sqrt(3) / 2
 LARGEST_EXPONENT = 100.0
@@ -29,7 +29,7 @@ class Kind(IntEnum):
     COS = 10
 
 
-def apply(forms: Forms, out: int, kind: int, x: int) -> bool:
+def apply(forms: AffineForms, out: int, kind: int, x: int) -> bool:
     """Set out = f(x), or return False if x may leave the domain of f."""
     c, r = forms.c[x], forms.radius[x]
     low, high = c - r, c + r

@@ -20,7 +20,7 @@ UNIT = 1.01 * 2.0**-24
 """Float32's unit roundoff. The 1% covers second-order terms, and this module's own rounding."""
 UNDERFLOW = 1e-30
 FUNCTION_ERROR = 2.0**-19
-"""Of a function f other than tanh, times 1 + |f(x)| + |x·f'(x)|."""
+"""A float32 function f other than tanh errs by at most this times 1 + |f(x)| + |x·f'(x)|."""
 _VALUES = 2**22  # held at once. The box is cut up, as saturated units pass on less error
 
 # |f'|. On any interval it is largest, and f is extreme, at an end or at the point nearest zero.

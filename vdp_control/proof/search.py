@@ -37,19 +37,19 @@ class Search:
     """
 
     def __init__(self, loop: LoopEnclosure, claim: Claim, edges: list[Array]) -> None:
-        nz, problem = loop.nz, claim.problem
+        nz, layout = loop.nz, claim.problem.layout
         self.loop, self.nz = loop, nz
-        self.misses, self.band = claim.misses, claim.band[claim.banded]
+        self.error_matrix, self.band = claim.error_matrix, claim.band[claim.banded]
         self.counts = np.array([len(row) - 1 for row in edges])
         self.edges = np.array([np.pad(row, (0, max(self.counts) + 1 - len(row))) for row in edges])
         self.cell = self.edges[:, 1] - self.edges[:, 0]
-        self.moving = np.r_[: problem.nx, loop.first_u : nz]
+        self.moving = np.r_[layout.x.span, layout.u_prev.span]
         """The coordinates of z that are not references."""
         self.identity = np.eye(nz)
         self.allowed = np.zeros((nz, 2))
         """In: the box that states must stay in, and that commands are known to stay in."""
         self.proved = np.zeros(np.prod(self.counts), bool)
-        """In: the cells, in C order."""
+        """In: whether each cell is proved, in C order."""
         self.rest, self.shear, self.core = np.zeros(nz), np.zeros((nz, nz)), np.zeros(nz)
         """In: the core is |z - rest - shear @ z| ≤ core; `shear` reads the references alone."""
         self.steps = np.zeros(1, np.int64)
@@ -93,11 +93,11 @@ class Search:
         """Choose mostly by what the arithmetic lost, and partly by what widened the enclosure."""
         lost, widened = TINY, TINY
         for i in range(self.nz):
-            lost += self.loop.blame[i]
+            lost += self.loop.losses[i]
             widened += self.influence[i]
         axis, best = 0, 0.0
         for i in range(self.nz):
-            score = 4 * self.loop.blame[i] / lost + self.influence[i] / widened
+            score = 4 * self.loop.losses[i] / lost + self.influence[i] / widened
             if score > best:
                 axis, best = i, score
         return axis
@@ -119,7 +119,7 @@ class Search:
             if (goal == Goal.STAY and not self._in_band()) or not self.loop.step():
                 return False
             spread = self._observe(k)
-            for i in range(self.loop.nx):
+            for i in range(self.loop.first_x, self.loop.first_x + self.loop.nx):
                 if not self.loop.forms.within(i, self.allowed[i, 0], self.allowed[i, 1]):
                     return False
             if self._in_core(inverse) or (
@@ -136,17 +136,17 @@ class Search:
         for i in range(self.nz):
             self.trail[k, i, 0] = forms.c[i] - forms.radius[i]
             self.trail[k, i, 1] = forms.c[i] + forms.radius[i]
-            blur = forms.radius[i]
+            remainder = forms.radius[i]
             for j in range(self.nz):
                 self.influence[j] = max(self.influence[j], abs(forms.a[i, 0, j]) / self.cell[i])
-                blur -= abs(forms.a[i, 0, j])
-            if i < self.loop.nx:
-                spread = max(spread, blur / self.cell[i])
+                remainder -= abs(forms.a[i, 0, j])
+            if 0 <= i - self.loop.first_x < self.loop.nx:
+                spread = max(spread, remainder / self.cell[i])
         return spread
 
     def _in_band(self) -> bool:
         for i in range(len(self.band)):
-            if not self.loop.within(self.misses[i], 0.0, self.band[i]):
+            if not self.loop.within(self.error_matrix[i], 0.0, self.band[i]):
                 return False
         return True
 

@@ -22,13 +22,13 @@ from vdp_control.proof.trials import batches, follow
 STATE_CELLS = {1: 32, 2: 16, 3: 10, 4: 6}
 REFERENCE_CELLS = {0: 0, 1: 16, 2: 6}
 INPUT_CELLS = 4
-"""Along each axis. The first two are by the number of such axes."""
+"""The grid has this many cells along an axis: for states and references, by their number."""
 CORE_SIZES = (0.25, 0.05, 0.0)
 """The cores tried: a share of the band, beyond what the command error needs."""
 HALVINGS = 2
 """How often a slice is halved if no core is found for it."""
 BUDGET, LEAST_BUDGET = 150_000, 1_000
-"""Steps for one box. It shrinks while cells fail, since those behind them often fail too."""
+"""One box may take this many steps: fewer while cells fail, as those behind often fail too."""
 
 
 @dataclass
@@ -36,9 +36,9 @@ class Slice:
     """What was shown for one box of references."""
 
     references: Array
-    """(nr, 2)."""
+    """The box of references, (nr, 2)."""
     proved: Array
-    """Bool, an axis for each coordinate of z. That of a reference has length 1."""
+    """Whether each cell is proved, with an axis for each entry of z: of length 1 for references."""
     has_core: bool = False
     suspects: list[Array] = field(default_factory=list)
     """Points z at which the proof failed."""
@@ -50,24 +50,24 @@ class Prover:
     def __init__(
         self, policy: Policy, loop: LoopEnclosure, claim: Claim, hull: Array, settling: int
     ) -> None:
-        problem = claim.problem
+        problem, layout = claim.problem, claim.problem.layout
         self.policy, self.claim, self.deadline = policy, claim, 0.0
         self.steps = min(3 * settling + 20, loop.max_steps)
-        self.r = slice(problem.nx, loop.first_u)
+        self.x, self.r = layout.x.span, layout.ref.span
 
         # The command error holds in a box around all that was seen, which no enclosure may leave.
         states = hull + np.diff(hull) * [-0.25, 0.25]
-        allowed = np.vstack([states, claim.region[self.r], problem.u_limits])
+        allowed = layout.join(states.T, claim.region[self.r].T, problem.u_limits.T).T
         command = command_bounds(policy.model.graph, allowed)
         low, high = problem.u_limits.T
         if (command.low < low).any() or (command.high > high).any():
             raise OutOfScope("the graph does not clip its command to the inputs' limits")
         self.command_error = np.array([float(f"{1.01 * e:.3g}") for e in command.error])
         loop.command_error[:] = self.command_error
-        allowed[: problem.nx] = states.clip(problem.x_limits[:, :1], problem.x_limits[:, 1:])
+        allowed[self.x] = states.clip(problem.x_limits[:, :1], problem.x_limits[:, 1:])
 
-        counts = [STATE_CELLS[problem.nx]] * problem.nx + [REFERENCE_CELLS[problem.nr]] * problem.nr
-        counts += [INPUT_CELLS] * problem.nu
+        cells = STATE_CELLS[problem.nx], REFERENCE_CELLS[problem.nr], INPUT_CELLS
+        counts = np.repeat(cells, [len(block.names) for block in layout.blocks]).tolist()
         self.edges = [_edges(claim.region[i], n) for i, n in enumerate(counts)]
         self.slabs = _boxes(self.edges[self.r])
         self.edges[self.r] = [edges[:2] for edges in self.edges[self.r]]
@@ -92,10 +92,11 @@ class Prover:
             return [result]
         samples = np.array(list(product(*(_edges(side, 4) for side in references))))
         z = np.tile(self.claim.region.mean(axis=1), (len(samples), 1))
-        z[:, self.claim.banded] = 0.0
-        z[:, self.claim.problem.r_index] = z[:, self.r] = samples
+        x, banded, z[:, self.r] = z[:, self.x], self.claim.banded, samples
+        x[:, banded] = 0.0
+        x[:, banded] -= z @ self.search.error_matrix.T  # which leaves them on their targets
         rests = follow(self.policy, z, 4 * self.steps).z[:, -1]
-        inside, program = self.claim.miss(rests) < 1, self.program.clone()
+        inside, program = self._in_band(rests), self.program.clone()
         result.has_core = bool(inside.all()) and self._find_core(program, references, rests)
         if result.has_core:
             self._widen_core(program, references)
@@ -124,7 +125,7 @@ class Prover:
             hull = program.view(search.trail)[: program.view(search.work)[0]]
             needed = np.maximum(needed, abs(hull - (rest + shear @ z)[:, None]).max(axis=(0, 2)))
         scale = np.ptp(problem.layout.box, axis=1)
-        scale *= (self.claim.band / scale[: problem.nx])[self.claim.banded].min()
+        scale *= (search.band / scale[self.x][self.claim.banded]).min()
         for size in CORE_SIZES:
             core[:] = 1.5 * needed + size * scale
             if self._prove_around(program, references, core, Goal.STAY):
@@ -150,13 +151,15 @@ class Prover:
         edges = list(self.edges)
         edges[self.r] = list(result.references)
         boxes, corners = _boxes(edges), np.array(list(product(*edges)))
-        way = np.hstack([self._way(z) for z in batches(corners, self.steps)])
-        result.suspects += list(corners[np.isinf(way)])
-        by_cell = sliding_window_view(way.reshape(self.search.counts + 1), (2,) * len(edges))
-        way = by_cell.reshape(len(boxes), -1).max(axis=1)  # a cell is as far as its worst corner
+        lengths = np.hstack([self._path_lengths(z) for z in batches(corners, self.steps)])
+        result.suspects += list(corners[np.isinf(lengths)])
+        by_cell = sliding_window_view(lengths.reshape(self.search.counts + 1), (2,) * len(edges))
+        lengths = by_cell.reshape(len(boxes), -1).max(
+            axis=1
+        )  # a cell is as far as its worst corner
 
         proved, failed = program.view(self.search.proved), program.view(self.search.failed)
-        waiting, budget = np.argsort(way)[: np.isfinite(way).sum()], BUDGET
+        waiting, budget = np.argsort(lengths)[: np.isfinite(lengths).sum()], BUDGET
         while len(waiting):
             for i in waiting:
                 if time.monotonic() > self.deadline:
@@ -168,11 +171,15 @@ class Prover:
             waiting = waiting[~proved[waiting]] if proved[waiting].any() else waiting[:0]
         result.proved = proved.reshape(self.search.counts).copy()
 
-    def _way(self, z: Array) -> Array:
+    def _path_lengths(self, z: Array) -> Array:
         """Sum the distance from rest along the run from each z. Infinite if the run fails."""
         runs = follow(self.policy, z, self.steps)
-        way = np.linalg.norm((runs.z - runs.z[:, -1:]) / self.search.cell, axis=2).sum(axis=1)
-        return np.where((self.claim.miss(runs.z[:, -1]) < 1) & (runs.violation == 0), way, np.inf)
+        lengths = np.linalg.norm((runs.z - runs.z[:, -1:]) / self.search.cell, axis=2).sum(axis=1)
+        return np.where(self._in_band(runs.z[:, -1]) & (runs.violation == 0), lengths, np.inf)
+
+    def _in_band(self, z: Array) -> Array:
+        """Tell which of the points z (n, nz) are inside the band, as `Search` measures it."""
+        return np.asarray((abs(z @ self.search.error_matrix.T) < self.search.band).all(axis=1))
 
 
 def _edges(side: Array, cells: int) -> Array:

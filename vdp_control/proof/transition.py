@@ -4,13 +4,33 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.network.file import Model
+from vdp_control.problem.problem import Problem
 from vdp_control.proof import functions
-from vdp_control.proof.affine import HUGE, MAX_SYMBOLS, ROUNDING, Forms
+from vdp_control.proof.affine import HUGE, MAX_SYMBOLS, ROUNDING, AffineForms
 from vdp_control.proof.functions import Kind
 from vdp_control.proof.tape import OutOfScope, Tape
 
 MAX_DIMENSION = 5
-"""The largest nz. The number of boxes grows exponentially with it."""
+"""The proof takes an nz of at most this, since the number of boxes grows exponentially."""
+
+
+def check_scope(problem: Problem) -> None:
+    """Raise OutOfScope unless the proof covers all that the problem states, and its size."""
+    counted = np.isfinite(problem.y_limits).any(axis=1) | (problem.w_track + problem.w_terminal > 0)
+    counted[problem.r_index] = True
+    features = {
+        "signals": problem.ns,
+        "limits, weights or references on outputs": counted[problem.nx :].any(),
+        "angles": problem.y_angle[: problem.nx].any(),
+        "preview": problem.layout.lookahead,
+    }
+    if used := [name for name, present in features.items() if present]:
+        raise OutOfScope(f"the proof does not cover what this problem has: {'; '.join(used)}")
+    if problem.nz > MAX_DIMENSION:
+        raise OutOfScope(
+            f"the plant is too large: it has {problem.nz} states, references and inputs, "
+            f"and the proof takes at most {MAX_DIMENSION}"
+        )
 
 
 class LoopEnclosure:
@@ -20,19 +40,16 @@ class LoopEnclosure:
     """
 
     def __init__(self, model: Model) -> None:
-        problem = model.problem
-        self.nx, self.nz, self.first_u = problem.nx, problem.nz, problem.nx + problem.nr
-        if self.nz > MAX_DIMENSION:
-            raise OutOfScope(
-                f"the plant is too large: it has {self.nz} states, references and inputs, "
-                f"and the proof takes at most {MAX_DIMENSION}"
-            )
+        problem, layout = model.problem, model.problem.layout
+        check_scope(problem)
+        self.nx, self.nz = problem.nx, problem.nz
+        self.first_x, self.first_u = layout.x.span.start, layout.u_prev.span.start
         tape = Tape(2 * self.nz)
         z = [tape.term(i) for i in range(self.nz)]
         try:
             self.commands = np.array([tape.store(u) for u in tape.network(model.graph, z)])
             self.first_plant_row = len(tape)
-            x_next = tape.plant(problem, z[: self.nx], z[self.first_u :])
+            x_next = tape.plant(problem, z[layout.x.span], z[layout.u_prev.span])
             self.states = np.array([tape.store(x) for x in x_next])
         except (OverflowError, ValueError) as error:
             raise OutOfScope("a constant in the loop is not finite") from error
@@ -40,12 +57,12 @@ class LoopEnclosure:
         self.starts, self.operands = np.array(tape.starts), np.array(tape.operands, np.int64)
         self.weights = np.array(tape.weights)
 
-        self.forms = Forms(self.nz, len(tape), MAX_SYMBOLS)
+        self.forms = AffineForms(self.nz, len(tape), MAX_SYMBOLS)
         spare = MAX_SYMBOLS - self.forms.reserved - np.count_nonzero(self.kinds)
         self.max_steps = int(spare // (problem.nx + problem.nu))
         """After more steps than this, `forms` would run out of symbols."""
         self.z_rows, self.scratch = np.arange(self.nz), np.arange(self.nz, 2 * self.nz)
-        self.blame = np.zeros(self.nz)
+        self.losses = np.zeros(self.nz)
         """Out: what the functions have lost since `start`, shared among the sides of the box."""
         self.max_change = problem.u_max_change
         self.command_error = np.zeros(problem.nu)
@@ -54,7 +71,7 @@ class LoopEnclosure:
     def start(self, box: Array, frame: Array, origin: Array) -> None:
         """Let z be origin + frame @ p, for every p in box (nz, 2)."""
         self.forms.load(self.nz, box)
-        self.blame[:] = 0.0
+        self.losses[:] = 0.0
         for i in range(self.nz):
             self.forms.combine(i, self.scratch, frame[i], origin[i])
 
@@ -70,7 +87,7 @@ class LoopEnclosure:
         kept = forms.count[0]
         if not self._run(self.first_plant_row, len(self.kinds)):
             return False
-        forms.condense(0, self.states, kept, np.zeros(self.nx))
+        forms.condense(self.first_x, self.states, kept, np.zeros(self.nx))
         return True
 
     def within(self, weights: Array, centre: float, distance: float) -> bool:
@@ -103,5 +120,5 @@ class LoopEnclosure:
             if self.kinds[row] != Kind.SUM:
                 x = self.operands[a]
                 for i in range(self.nz):
-                    self.blame[i] += forms.e[row] / forms.radius[x] * abs(forms.a[x, 0, i])
+                    self.losses[i] += forms.e[row] / forms.radius[x] * abs(forms.a[x, 0, i])
         return True

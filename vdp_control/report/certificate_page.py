@@ -46,7 +46,7 @@ def _shares(problem: Problem, formal: Formal) -> Figure:
     figure, axes = panels(1 + bool(problem.nr), columns=2, height=3.6)
     _state_map(figure, axes[0], problem, formal)
     if problem.nr:
-        name = problem.z_names[problem.nx]
+        name = problem.z_names[problem.layout.ref.span.start]
         edges = np.linspace(*formal.region[name], len(formal.share_by_reference) + 1)
         axes[1].stairs(formal.share_by_reference, edges, fill=True, color=BLUE)
         axes[1].set(xlabel=name, ylabel="share proved", ylim=(0, 1.05), title="By reference")

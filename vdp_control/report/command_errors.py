@@ -32,23 +32,28 @@ def agreement_figure(errors: Mapping[str, CommandErrors]) -> Figure:
 
 
 def typical_point(evaluation: Evaluation) -> Array:
-    """Return the z (nz,) through which `law_figure` cuts: the median along the MPC's episodes."""
-    return np.asarray(np.median(evaluation.trajectories.z, axis=0))
+    """Return the z (nz,) through which `law_figure` cuts: the median along the MPC's episodes.
+
+    A preview is held at its first row.
+    """
+    return evaluation.mpc.problem.layout.held(np.median(evaluation.trajectories.z, axis=0))
 
 
 def law_figure(evaluation: Evaluation) -> Figure:
-    """Draw both laws for the first few inputs, each over the two states that sway it most."""
+    """Draw both laws for the first few inputs, each over the two states that affect it most."""
     problem, sampled = evaluation.mpc.problem, evaluation.range
     box = problem.layout.box
     shares = (sampled.z - sampled.z.mean(axis=0)) / np.ptp(box, axis=1)
-    sway = np.abs(shares.T @ sampled.u_mpc)[: max(problem.nx, 2)]
+    entries = np.array([*problem.layout.current.values()])[: max(problem.nx, 2)]
+    sensitivity = np.abs(shares.T @ sampled.u_mpc)[entries]
     names = problem.input_names[:_LAW_INPUTS]
     figure, axes = panels(3 * len(names), columns=3, height=2.8)
     for k, name in enumerate(names):
-        i, j = sorted(np.argsort(sway[:, k])[-2:])
+        i, j = sorted(entries[np.argsort(sensitivity[:, k])[-2:]])
         across, up = (np.linspace(low, high, _GRID) for low, high in box[[i, j]])
         z = np.tile(typical_point(evaluation), (_GRID**2, 1))
         z[:, i], z[:, j] = (grid.ravel() for grid in np.meshgrid(across, up))
+        z = problem.layout.held(z)
         theirs, solved = evaluation.mpc.solve_batch(z)
         theirs[~solved] = np.nan
         ours = evaluation.policy.batch(z)

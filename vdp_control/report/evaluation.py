@@ -40,7 +40,7 @@ def write_report(
     latencies: Mapping[str, Array] | None = None,
     more_scores: Sequence[list[str]] = (),
 ) -> None:
-    """Write the report on some networks, by label, that one Yardstick has scored.
+    """Write the report on some networks, by label, that one Baseline has scored.
 
     `runs` and `latencies` (seconds from state to command) come from runs over ROS, by label.
     Without them the report shows the first episode, and the time of a call. `more_scores` are
@@ -58,9 +58,10 @@ def write_report(
         clock = "One call through Python, on this computer, along the MPC's episodes."
         latencies = {"MPC": first.call_times["mpc"]}
         latencies |= {name: e.call_times["network"] for name, e in evaluations.items()}
+    drawn = "references and signals" if problem.signals else "references"
     method = (
         f"Each controller ran the same {len(loop.mpc.u)} fresh episodes of {loop.mpc.u.shape[1]} "
-        "steps, from random starts and with random references. Networks run without their guard. "
+        f"steps, from random starts and with random {drawn}. Networks run without their guard. "
         "A cost below the MPC's is possible, because the MPC is optimal over its horizon only."
     )
     errors = {name: e.trajectories for name, e in evaluations.items()}
@@ -93,8 +94,8 @@ def _first(problem: Problem, episodes: Episodes) -> Run:
 
 def _laws(evaluations: Mapping[str, Evaluation]) -> Iterator[Any]:
     first = next(iter(evaluations.values()))
-    point = zip(first.mpc.problem.z_names, typical_point(first), strict=True)
-    held = ", ".join(f"{name} = {value:.3g}" for name, value in point)
+    point, positions = typical_point(first), first.mpc.problem.layout.current
+    held = ", ".join(f"{name} = {point[i]:.3g}" for name, i in positions.items())
     yield f"What is not on an axis is held at {held}. Blank where the MPC found no solution."
     for name, evaluation in evaluations.items():
         yield law_figure(evaluation).suptitle(name).figure

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from vdp_control.analysis import formulas
+from vdp_control.analysis import closed_forms
 from vdp_control.analysis.sources import slides_theory, twenty_points
 from vdp_control.analysis.sources.paper_imitation import Imitation
 from vdp_control.analysis.sources.slides_theory import H, SlidesRun
-from vdp_control.analysis.sources.sweep import Tuning
+from vdp_control.analysis.sources.sweep import SweepPoint
 from vdp_control.figures import BLUE, GREEN, GREY, RED, legend, panels
 from vdp_control.report.analysis_figures import (
     draw_claims,
@@ -97,12 +97,15 @@ def early_stopping(result: SlidesRun) -> Figure:
     cases = [(slides_theory.LEVELS, 1.0), (_KNOWN_MINIMUM, 0.15)]
     for ax, (levels, end) in zip(axes, cases, strict=False):
         t = np.linspace(0, end, 200)
-        total, weights = formulas.population_loss(*levels, n, t), 4 * formulas.phi(*levels, t)
+        total, weights = (
+            closed_forms.population_loss(*levels, n, t),
+            4 * closed_forms.phi(*levels, t),
+        )
         ax.plot(t, total, color="black", label="F")
         ax.plot(t, weights, "--", color=BLUE, label="4Φ")
         ax.plot(t, total - weights, "--", color=RED, label="μ/n")
-        best = formulas.stopping_time(*levels, n)
-        printed = formulas.published_stopping_time(*levels, n)
+        best = closed_forms.stopping_time(*levels, n)
+        printed = closed_forms.published_stopping_time(*levels, n)
         ax.axvline(best, color=GREEN, label=f"t* = {best:.4g}")
         ax.axvline(printed, color=GREY, ls=":", label=f"published form: {printed:.4g}")
         ax.set(xlim=(-0.03 * end, end), ylim=(0, 1.6 * total.max()))
@@ -115,7 +118,7 @@ def early_stopping(result: SlidesRun) -> Figure:
     return figure
 
 
-def overshoot(tunings: Sequence[Tuning]) -> Figure:
+def overshoot(tunings: Sequence[SweepPoint]) -> Figure:
     """Overshoot and tracking error over the sweep, and step responses at the paper's horizon."""
     figure, (*axes, last) = panels(3, columns=3, height=3.6, width=12)
     for ax, name in zip(axes, tunings[0].scores, strict=True):

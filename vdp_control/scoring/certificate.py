@@ -16,16 +16,18 @@ class Failure(BaseModel):
     start: dict[str, float]
     reference: dict[str, float]
     u_prev: dict[str, float]
+    signals: dict[str, float | str] = {}
+    """Each signal's constant value, or its motion as `steps(TIME: VALUE, ...)`."""
     parameters: dict[str, float] = {}
     duration: float
-    """Seconds. A run records the state before each command, so this has one step to spare."""
+    """The seconds to simulate, with a step to spare: a run records the state before a command."""
 
     def replay(self, model: str) -> str:
         """Return the shell command that repeats the run."""
         words = ["vdp", "simulate", f"--model={model}", "--guard=off"]
-        for option in ("start", "reference", "u_prev", "parameters"):
+        for option in ("start", "reference", "u_prev", "signals", "parameters"):
             if values := getattr(self, option):
-                pairs = ",".join(f"{name}={value!r}" for name, value in values.items())
+                pairs = ",".join(f"{name}={value}" for name, value in values.items())
                 words += [f"--{option.replace('_', '-')}", pairs]
         return shlex.join([*words, "--duration", f"{self.duration:.12g}"])
 
@@ -40,12 +42,14 @@ class Statistical(BaseModel):
     episodes: int
     bad: int
     broke_limits: int
-    """Of the bad episodes, those that diverged or exceeded a state limit."""
+    """The number of bad episodes that diverged, or broke a hard limit of a state or output."""
+    mpc_broke_limits: int | None = None
+    """In how many of those the MPC did so too. None if that was not counted."""
     duration: float
     band: dict[str, float]
     limit_tolerance: float
     between_commands: float | None = None
-    """The most that a good episode exceeded a limit between commands, as a share of the state's
+    """The most that a good episode exceeded a limit between commands, as a share of the
     range. None if that was not looked at."""
     noise: dict[str, float]
     parameter_error: dict[str, float]
@@ -60,13 +64,13 @@ class Statistical(BaseModel):
 class Formal(BaseModel):
     """The verdict on: from all of `region`, the loop keeps its limits and settles in the band.
 
-    Both are said of the command instants, and the second only of the states in `band`.
+    Both are said of the command instants, and the second only of what is in `band`.
     """
 
     verdict: Literal["proved", "refuted", "undecided"]
     reason: str
     share: float = 0.0
-    """Of the region's volume, the part for which the claim is proved."""
+    """The share of the region's volume for which the claim is proved."""
     out_of_time: bool = False
     """Whether the time limit ended the proof, so that the share could be larger."""
     region: dict[str, tuple[float, float]]
@@ -74,7 +78,7 @@ class Formal(BaseModel):
     command_error: dict[str, float] = {}
     counterexample: Failure | None = None
     between_commands: float | None = None
-    """The most that a simulated run exceeded a limit between commands, as a share of the state's
+    """The most that a simulated run exceeded a limit between commands, as a share of the
     range. It is no part of the proof, and None if it was not looked at."""
     share_by_state: list[list[float]] = []
     """The share in a grid over the first two states. One column, for a plant with one state."""
@@ -125,6 +129,8 @@ def _statistical(s: Statistical, model: str) -> list[str]:
         f"broke a limit or diverged, and {s.bad - s.broke_limits:,} more ended further from the "
         f"MPC's end state than {_listed(s.band)}.",
     ]
+    if s.mpc_broke_limits:
+        lines.append(f"The MPC too broke a limit or diverged in {s.mpc_broke_limits:,} of them.")
     if s.between_commands:
         lines.append(f"Between commands, good episodes {_passed(s.between_commands)}.")
     if s.example:
@@ -158,7 +164,7 @@ def _formal(f: Formal, model: str) -> list[str]:
 
 
 def _passed(share: float) -> str:
-    return f"passed a limit by up to {100 * share:.3g}% of the state's range"
+    return f"passed a limit by up to {100 * share:.3g}% of the range"
 
 
 def _listed(values: dict[str, float]) -> str:

@@ -10,6 +10,7 @@ from vdp_control.arrays import Array
 from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError
 from vdp_control.problem.checks import check_integration
+from vdp_control.problem.limits import LIMIT_TOLERANCE
 from vdp_control.problem.problem import Problem
 from vdp_control.proof.claim import Claim
 from vdp_control.reading.assignments import Assignments, assigned, assigned_vector
@@ -17,12 +18,13 @@ from vdp_control.reading.documents import validate
 from vdp_control.reading.fields import NonNegative, Positive, finite
 from vdp_control.scoring import formal
 from vdp_control.scoring.certificate import Certificate
+from vdp_control.scoring.draws import longest_hold
 from vdp_control.scoring.long_runs import late_failure
 from vdp_control.scoring.statistical import episodes_needed, sample_episodes
 from vdp_control.simulation.scenario import Seeded
 
 PROOF_BAND, EPISODE_BAND = 0.005, 0.02
-"""The default bands, as shares of the width of each state's range."""
+"""The default bands, as shares of the width of each range."""
 REFERENCE_SHARE = 0.9
 """The default references are this middle part of their range: its ends often saturate an input."""
 FARTHEST = 10
@@ -36,24 +38,24 @@ class CertifySettings(Seeded):
     """What to certify. Values by name are written as for `simulation.scenario.Scenario`."""
 
     band: Assignments = ""
-    """By state, in its units, for both certificates."""
+    """How near each state or output must end, in its units. Episodes compare the states alone."""
     target: Probability = 1e-3
     confidence: Probability = 0.999
     episodes: Annotated[int, Field(ge=1, le=MAX_STEPS)] | None = None
-    """By default, the least that meets the target if none is bad."""
+    """The number of episodes: by default, the least that meets the target if none is bad."""
     duration: Positive | None = None
-    """Of an episode, in seconds. By default two `hold`s or four horizons, whichever is longer."""
-    limit_tolerance: NonNegative = 0.0
-    """The share of its range by which a state may exceed a limit in a good episode."""
+    """The seconds that an episode lasts: by default two `hold`s, or four horizons if longer."""
+    limit_tolerance: NonNegative = LIMIT_TOLERANCE
+    """The share of its range by which a state or output may exceed a limit in a good episode."""
     noise: Assignments = ""
-    """By state, the sensors' standard deviation."""
+    """The standard deviation of the measurement of each state, in its units."""
     parameter_error: Assignments = ""
-    """By parameter, the largest relative error: 0.1 is ±10%."""
+    """The largest relative error of each parameter: 0.1 is ±10%."""
     region: Assignments = ""
-    """Of the proof, as `x1=-1:1, ref.x1=0:0.5`."""
+    """The starts and references that the proof covers, as `x1=-1:1, ref.x1=0:0.5`."""
     proof: bool = True
     time_limit: Positive = 300.0
-    """Of the proof, in seconds."""
+    """The seconds that the proof may take."""
 
 
 def certify(policy: Policy, *, progress: bool = False, **options: Any) -> Certificate:
@@ -68,7 +70,9 @@ def certify(policy: Policy, *, progress: bool = False, **options: Any) -> Certif
     if not all(0 <= share <= 1 for share in errors.values()):
         raise InputError("parameter_error: give shares from 0 to 1, such as 0.1 for ±10%")
     episodes = settings.episodes or episodes_needed(settings.target, settings.confidence)
-    duration = settings.duration or max([4 * problem.horizon * problem.step, *2 * problem.r_hold])
+    duration = settings.duration or max(
+        4 * problem.horizon * problem.step, 2 * longest_hold(problem)
+    )
     steps = max(duration / problem.step, 1)
     if episodes * steps > MAX_STEPS or steps > MAX_EPISODE_STEPS:
         raise InputError(
@@ -102,7 +106,7 @@ def certify(policy: Policy, *, progress: bool = False, **options: Any) -> Certif
         steps=round(steps),
         target=settings.target,
         confidence=settings.confidence,
-        band=band,
+        band=band[: problem.nx],
         limit_tolerance=settings.limit_tolerance,
         noise=noise,
         parameter_error=errors,
@@ -113,24 +117,24 @@ def certify(policy: Policy, *, progress: bool = False, **options: Any) -> Certif
 
 
 def _band(problem: Problem, settings: CertifySettings, share: float) -> Array:
-    default = share * np.ptp(problem.x_range, axis=1)
-    band = assigned_vector(settings.band, problem.state_names, "band", default)
+    default = share * np.ptp(problem.y_range, axis=1)
+    band = assigned_vector(settings.band, problem.y_names, "band", default)
     if (band <= 0).any():
         raise InputError(f"band: must be above 0, not {band.min():g}")
     return band
 
 
 def _region(problem: Problem, text: str) -> Array:
-    middle = problem.r_range.mean(axis=1, keepdims=True)
-    references = middle + REFERENCE_SHARE * (problem.r_range - middle)
-    region = np.vstack([problem.x_range, references, problem.u_limits])
-    names = problem.z_names[: -problem.nu]
+    layout, middle = problem.layout, problem.r_range.mean(axis=1, keepdims=True)
+    region = layout.box.copy()
+    layout.ref.now(region.T)[:] = (middle + REFERENCE_SHARE * (problem.r_range - middle)).T
+    names = [*problem.state_names, *(f"ref.{name}" for name in problem.reference_names)]
     for name, side in assigned(text, names, "region", _interval).items():
-        default = region[names.index(name)]
+        default = region[layout.current[name]]
         if abs(side - default.mean()).max() > FARTHEST * np.ptp(default):
             raise InputError(f"region: {name} must stay within {FARTHEST} widths of its range")
         default[:] = side
-    return region
+    return np.ascontiguousarray(layout.held(region.T).T)
 
 
 def _interval(text: str) -> list[float]:

@@ -22,7 +22,7 @@ def check_cleared(model: "Model", *, guarded: bool, allow: Collection[str], opti
     A model with no record of training or certificate is cleared: nothing is known against it.
 
     Args:
-        guarded: whether the network will run behind its guard, which keeps the state limits.
+        guarded: whether the network will run behind its guard, which keeps the hard limits.
         allow: the objections that the user accepts, from `OVERRIDES`.
         option: how the user gives such a name, with {} in its place, as in "--allow {}".
     """
@@ -64,7 +64,7 @@ def _failed_certificate(model: "Model") -> str | None:
 
 
 def _crossed_limits(model: "Model") -> str | None:
-    if not np.isfinite(model.problem.x_limits).any():
+    if not np.isfinite(model.problem.y_limits).any():
         return None
     loop, stored = _part(model.training, "closed_loop"), model.stored_certificate
     sampled, reason = _part(stored, "statistical"), _part(stored, "formal").get("reason")
@@ -72,7 +72,7 @@ def _crossed_limits(model: "Model") -> str | None:
     if loop.get("violations"):
         crossings.append(
             f"in {_figure(loop, 'violations')} of {_figure(loop, 'episodes')} episodes after "
-            f"training, by up to {_figure(loop, 'worst_violation')} of a state's range"
+            f"training, by up to {_figure(loop, 'worst_violation')} of its range"
         )
     if loop.get("diverged"):
         crossings.append(

@@ -15,7 +15,10 @@ _BINS = 6  # along each of the two axes that locate the error
 
 @dataclass(frozen=True)
 class Hotspot:
-    """The cell, in a coarse grid over two entries of z, where the error is most concentrated."""
+    """The cell, in a coarse grid over two entries of z, where the error is most concentrated.
+
+    Of a preview, only the first row is considered.
+    """
 
     axes: tuple[int, int]
     bounds: dict[str, tuple[float, float]]
@@ -69,11 +72,12 @@ class CommandErrors:
         def cells(axes: tuple[int, int]) -> Array:
             return np.asarray(bins[axes[0]] * _BINS + bins[axes[1]])
 
-        pairs = combinations(range(self.problem.nz), 2)
+        pairs = combinations(self.problem.layout.current.values(), 2)
         axes = max(pairs, key=lambda pair: np.bincount(cells(pair), excess).max())
         cell = int(np.bincount(cells(axes), excess).argmax())
+        names = {i: name for name, i in self.problem.layout.current.items()}
         bounds = {
-            self.problem.z_names[i]: (low[i] + k * width[i], low[i] + (k + 1) * width[i])
+            names[i]: (low[i] + k * width[i], low[i] + (k + 1) * width[i])
             for i, k in zip(axes, divmod(cell, _BINS), strict=True)
         }
         inside = cells(axes) == cell

@@ -9,7 +9,7 @@ _COMMAND_SCORES = {"rmse": "RMSE", "worst_error": "Worst error", "r2": "R²"}
 
 
 def score_table(evaluations: Mapping[str, Evaluation]) -> tuple[list[str], list[list[str]]]:
-    """Return headers and worded rows, for networks by label that one Yardstick has scored."""
+    """Return headers and worded rows, for networks by label that one Baseline has scored."""
     summaries = [evaluation.summary() for evaluation in evaluations.values()]
     loop, mpc_times = summaries[0]["closed_loop"], summaries[0]["microseconds_a_call"]["mpc"]
     rows = []

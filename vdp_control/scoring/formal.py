@@ -15,11 +15,11 @@ from vdp_control.proof.slices import Prover, Slice
 from vdp_control.proof.tape import OutOfScope
 from vdp_control.proof.transition import LoopEnclosure
 from vdp_control.scoring.certificate import Formal
-from vdp_control.scoring.statistical import by_name
+from vdp_control.scoring.failures import by_name
 from vdp_control.scoring.survey import Survey, survey
 
 SURVEYED = 500
-"""Random starts simulated before the proof. Twice as many are tried near its failures."""
+"""This many random starts are simulated before the proof, and twice as many near its failures."""
 REFERENCE_STEPS = 64
 
 ASSUMPTIONS = [
@@ -39,12 +39,12 @@ ASSUMPTIONS = [
 
 def undecided(claim: Claim, reason: str) -> Formal:
     """Return the certificate that proves nothing."""
-    problem, band = claim.problem, by_name(claim.problem.state_names, claim.band)
+    problem = claim.problem
     return Formal(
         verdict="undecided",
         reason=reason,
-        region=dict(zip(problem.z_names, claim.region.tolist(), strict=True)),
-        band={problem.state_names[i]: band[problem.state_names[i]] for i in claim.banded},
+        region={name: claim.region[i].tolist() for name, i in problem.layout.current.items()},
+        band={problem.y_names[i]: float(claim.band[i]) for i in claim.banded},
     )
 
 
@@ -121,14 +121,14 @@ def _obstacle(slices: list[Slice], *, late: bool) -> str:
 
 def _measure(result: Formal, claim: Claim, slices: list[Slice]) -> None:
     """Fill in the share proved: in all, over the states, and over the first reference."""
-    nx, nr = claim.problem.nx, claim.problem.nr
-    references = claim.region[nx : nx + nr]
+    problem, layout = claim.problem, claim.problem.layout
+    references, axes = claim.region[layout.ref.span], np.arange(problem.nz)
     volumes = np.array([np.prod(np.diff(s.references) / np.diff(references)) for s in slices])
     cells = sum(volume * part.proved for volume, part in zip(volumes, slices, strict=True))
     result.share = float(np.mean(cells))
-    by_state = np.mean(cells, axis=tuple(range(min(nx, 2), claim.problem.nz)))
+    by_state = np.mean(cells, axis=tuple(np.setdiff1d(axes, layout.x.of(axes)[:2])))
     result.share_by_state = _rounded_down(by_state.reshape(len(by_state), -1)).tolist()
-    if nr:
+    if problem.nr:
         edges = np.linspace(references[0, 0], references[0, 1], REFERENCE_STEPS + 1)
         low, high = np.array([part.references[0] for part in slices]).T
         overlap = np.diff(np.clip(edges[:, None], low, high), axis=0) / (high - low)

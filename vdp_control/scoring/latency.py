@@ -18,7 +18,7 @@ from vdp_control.simulation.episodes import draw_episodes, run_episodes
 
 EPISODE = 50  # steps
 PAUSE = 1e-3
-"""Seconds of sleep before each call. As on a robot, it finds the core just woken."""
+"""Each call follows this many seconds of sleep, so that, as on a robot, the core has just woken."""
 
 
 def check_deadline(
@@ -63,7 +63,8 @@ def _outside(model: Model, z: Array, rng: np.random.Generator) -> Array:
     moved, rows = z.copy(), np.arange(len(z))
     state, side = rng.integers(model.problem.nx, size=len(z)), rng.integers(2, size=len(z))
     edges = model.region + 1e-3 * np.diff(model.region) * [-1, 1]
-    moved[rows, state] = edges[state, side]
+    x = model.problem.layout.x
+    x.now(moved)[rows, state] = edges[x.span][state, side]
     return moved
 
 

@@ -1,7 +1,8 @@
 """What goes wrong only after an episode has ended. These runs are made where no proof holds.
 
 They start as episodes do. A start that breaks a limit within an episode's time is left to the
-statistical certificate, whose target says how many of those the user accepts.
+statistical certificate, whose target says how many of those the user accepts. A loop whose signals
+move never comes to rest, so it is judged by its limits alone.
 """
 
 import numpy as np
@@ -11,23 +12,21 @@ from vdp_control.control.mpc import MPC
 from vdp_control.control.policy import Policy
 from vdp_control.problem.problem import Problem
 from vdp_control.proof.claim import Claim
+from vdp_control.proof.observed import errors_at, outputs_at
 from vdp_control.proof.trials import batches, follow
 from vdp_control.scoring.certificate import Failure
-from vdp_control.scoring.survey import (
-    describe_failure,
-    limit_crossing,
-    long_steps,
-    stalls,
-)
+from vdp_control.scoring.draws import set_point_episodes, signals_move, with_references
+from vdp_control.scoring.failures import limit_crossing
+from vdp_control.scoring.survey import describe_failure, long_steps, stalls
 from vdp_control.simulation.episodes import Episodes
 
 STARTS = 200
 SUSPECTS = 4
-"""Of each batch, the runs that the MPC repeats, and those that are followed further."""
+"""The MPC repeats this many runs of each batch, and as many are followed further."""
 LONGEST = 100_000
-"""Steps for which a run is followed if a state is still on its way to a limit."""
+"""A run is followed for this many steps if a state or output is still on its way to a limit."""
 AT_REST = 1e-6
-"""A state rests if it moves by less than this share of its range in the last quarter of a run."""
+"""An entry of y rests if it moves by under this share of its range in a run's last quarter."""
 
 
 def late_failure(
@@ -36,44 +35,65 @@ def late_failure(
     """Return a run from the claim's region that refutes it after `episode_steps`, if one is found.
 
     Args:
-        band: (nx,), how far from the MPC's a state may end, where it stalls away from its target.
-        tolerance: the share of its range by which a state may exceed a limit.
+        band: (ny,), how much further from its target than under the MPC an entry of y may stall.
+        tolerance: the share of its range by which a state or output may exceed a hard limit.
     """
-    problem, steps = policy.problem, long_steps(policy.problem)
-    low, high = claim.region.T
-    starts = np.random.default_rng(seed).uniform(low, high, (STARTS, problem.nz))
-    starts[:, -problem.nu :] = problem.u_start.clip(*problem.u_limits.T)
-    starts = starts[follow(policy, starts, episode_steps, keep=False).violation <= tolerance]
+    problem, layout, steps = policy.problem, policy.problem.layout, long_steps(policy.problem)
+    rng, (low, high) = np.random.default_rng(seed), claim.region.T
+    starts = rng.uniform(low, high, (STARTS, problem.nz))
+    layout.u_prev.now(starts)[:] = problem.u_start.clip(*problem.u_limits.T)
     for z in batches(starts, steps):
-        runs = follow(policy, z, steps)
+        drawn = set_point_episodes(problem, len(z), max(steps, episode_steps), rng)[1]
+        told = with_references(drawn, layout.ref.now(z))
+        kept = follow(policy, z, episode_steps, told, keep=False).violation <= tolerance
+        if not kept.any():
+            continue
+        runs, told = follow(policy, z[kept], steps, told[kept]), told[kept]
         if (runs.violation > tolerance).any():
-            return describe_failure(claim, runs, int(runs.violation.argmax()), tolerance)
-        if (e := _stalled_unlike_the_mpc(claim, z, runs, band)) is not None:
-            return describe_failure(claim, runs, e, tolerance)
-        for further in batches(z[_drifting(problem, runs)], LONGEST):
-            runs = follow(policy, further, LONGEST)
-            for e in np.flatnonzero(runs.violation > tolerance).tolist():
-                if limit_crossing(problem, runs, e, tolerance):
-                    return describe_failure(claim, runs, e, tolerance)
+            e = int(runs.violation.argmax())
+            return describe_failure(claim, runs, e, told[e], tolerance)
+        if signals_move(problem):
+            continue
+        if (stalled := _stalled_unlike_the_mpc(claim, runs, band)) is not None:
+            return describe_failure(claim, runs, stalled, told[stalled], tolerance)
+        if failure := _slow_crossing(policy, claim, runs, tolerance):
+            return failure
     return None
 
 
-def _stalled_unlike_the_mpc(claim: Claim, z: Array, runs: Episodes, band: Array) -> int | None:
+def _stalled_unlike_the_mpc(claim: Claim, runs: Episodes, band: Array) -> int | None:
     """Return a run that stalls off its target, and ends a band further from it than the MPC."""
-    stalled, miss = stalls(claim.miss(runs.z))
+    stalled, miss = stalls(claim.miss(runs.z, runs.u))
     suspects = np.flatnonzero(stalled)[np.argsort(-miss[stalled])[:SUSPECTS]]
     if not len(suspects):
         return None
-    theirs = follow(MPC(claim.problem), z[suspects], runs.z.shape[1])
-    network, mpc = (abs(end @ claim.misses.T) for end in (runs.z[suspects, -1], theirs.z[:, -1]))
-    worse = suspects[(network - mpc > band[claim.banded]).any(axis=1)]
+    problem = claim.problem
+    theirs = follow(MPC(problem), runs.z[suspects, 0], runs.z.shape[1])
+    network = abs(errors_at(problem, runs.z[suspects, -1], runs.u[suspects, -1]))
+    mpc = abs(errors_at(problem, theirs.z[:, -1], theirs.u[:, -1]))
+    worse = suspects[(network - mpc > band)[:, claim.banded].any(axis=1)]
     return int(worse[0]) if len(worse) else None
 
 
+def _slow_crossing(
+    policy: Policy, claim: Claim, runs: Episodes, tolerance: float
+) -> Failure | None:
+    """Follow the runs that still drift for `LONGEST` steps, and return one that crosses a limit."""
+    problem = claim.problem
+    for z in batches(runs.z[_drifting(problem, runs), 0], LONGEST):
+        longer, told = follow(policy, z, LONGEST), problem.layout.present(z)[:, None]
+        for e in np.flatnonzero(longer.violation > tolerance).tolist():
+            if limit_crossing(problem, longer, e, told[e], tolerance):
+                return describe_failure(claim, longer, e, told[e], tolerance)
+    return None
+
+
 def _drifting(problem: Problem, runs: Episodes) -> Array:
-    """Return the runs that would reach a limit soonest if they went on as they ended."""
-    change = runs.x_end - runs.z[:, -runs.z.shape[1] // 4, : problem.nx]
-    ahead = np.where(change > 0, problem.x_limits[:, 1], problem.x_limits[:, 0]) - runs.x_end
-    moving = abs(change) > AT_REST * np.ptp(problem.x_range, axis=1)
+    """Return the runs that would reach a hard limit soonest if they went on as they ended."""
+    steps = [-runs.z.shape[1] // 4, -1]
+    earlier, end = outputs_at(problem, runs.z[:, steps], runs.u[:, steps]).swapaxes(0, 1)
+    change = end - earlier
+    ahead = np.where(change > 0, problem.y_limits[:, 1], problem.y_limits[:, 0]) - end
+    moving = abs(change) > AT_REST * np.ptp(problem.y_range, axis=1)
     wait = np.divide(ahead, change, out=np.full_like(change, np.inf), where=moving).min(axis=1)
     return np.argsort(wait)[: min(np.isfinite(wait).sum(), SUSPECTS)]

@@ -1,7 +1,7 @@
 """Scoring a network against its MPC, on fresh episodes."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from time import perf_counter
 from typing import Any
 
@@ -14,16 +14,23 @@ from vdp_control.control.mpc import MPC
 from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError, RunError
 from vdp_control.problem.checks import check_integration
-from vdp_control.problem.limits import LIMIT_TOLERANCE
+from vdp_control.problem.maths import Maths, over_rows
 from vdp_control.problem.problem import Problem
+from vdp_control.proof.observed import errors_at
 from vdp_control.scoring.commands import CommandErrors
+from vdp_control.scoring.draws import (
+    longest_hold,
+    set_point_episodes,
+    uniform_points,
+    with_references,
+)
 from vdp_control.simulation.episodes import Episodes, draw_episodes, run_episodes
 from vdp_control.solver.codes import is_label
 
 MAX_EPISODES = 10_000
 _STREAM = 0xE7A1  # joins the seed, so that no training run with the same seed saw these draws
 _STEPS_IN_ALL, _RANGE_POINTS, _RESTS, _TIMED_CALLS = 20_000, 4000, 19, 1000
-_AT_REST, _ON_TARGET = 1e-3, 1e-5  # shares of a state's range
+_AT_REST, _ON_TARGET = 1e-3, 1e-5  # shares of a range
 
 
 @dataclass(frozen=True)
@@ -45,9 +52,9 @@ class ClosedLoop:
 
     @property
     def violations(self) -> Array:
-        """The network's `violation` in each episode in which the MPC keeps the limits."""
-        kept = ~self.mpc.broke_limit & ~self.network.diverged
-        return np.asarray(self.network.violation[kept])
+        """The network's `violation` in each episode in which it alone breaks a limit."""
+        broke = self.network.broke_limit & ~self.mpc.broke_limit & ~self.network.diverged
+        return np.asarray(self.network.violation[broke])
 
     def summary(self) -> dict[str, Any]:
         """Return the scores by name, ready for JSON."""
@@ -60,7 +67,7 @@ class ClosedLoop:
             "cost_ratio": self.cost_ratio,
             "diverged": self.diverged,
             "mpc_diverged": int(np.sum(~fair)),
-            "violations": int(np.sum(self.violations > LIMIT_TOLERANCE)),
+            "violations": len(self.violations),
             "worst_violation": self.violations.max(initial=0),
             "mpc_violations": int(np.sum(fair & self.mpc.broke_limit)),
         }
@@ -68,9 +75,9 @@ class ClosedLoop:
 
 @dataclass(frozen=True)
 class Steady:
-    """Where the weighted states end under constant references, in their own units.
+    """Where the weighted states and outputs end under constant references, in their own units.
 
-    A score is None if there is no reference for which it is defined.
+    A score is None if there is no run for which it is defined, as when signals keep moving.
     """
 
     error: float | None
@@ -117,11 +124,11 @@ class Evaluation:
 
 def episode_steps(problem: Problem) -> int:
     """Return three times the longest `hold` or the horizon, within 60 to 1,000 steps."""
-    longest = max(problem.horizon, problem.r_hold.max(initial=0) / problem.step)
+    longest = max(problem.horizon, longest_hold(problem) / problem.step)
     return int(np.clip(3 * round(longest), 60, 1000))
 
 
-class Yardstick:
+class Baseline:
     """The MPC's side of an evaluation. Each part is computed once, for any number of networks.
 
     An episode lasts `episode_steps`, and by default there are enough of them for 20,000 steps.
@@ -138,13 +145,13 @@ class Yardstick:
         episodes = _STEPS_IN_ALL // self.steps if episodes is None else episodes
         if not 1 <= episodes <= MAX_EPISODES:
             raise InputError(f"episodes must be from 1 to {MAX_EPISODES}, not {episodes}")
-        box = problem.layout.box
-        self._scattered = rng.uniform(box[:, 0], box[:, 1], (_RANGE_POINTS, problem.nz))
-        self._rest_starts = draw_episodes(problem, _RESTS, 1, rng, within)[0]
+        self._scattered = uniform_points(problem, _RANGE_POINTS, rng)
+        self._rest_starts, drawn = set_point_episodes(problem, _RESTS, 10 * self.steps, rng, within)
         shares = np.tile(np.linspace(0.05, 0.95, _RESTS)[:, None], problem.nr)
         widths = np.ptp(problem.r_range, axis=1)
         self._rest_references = problem.r_range[:, 0] + rng.permuted(shares, axis=0) * widths
-        self._starts, self._references = draw_episodes(problem, episodes, self.steps, rng, within)
+        self._rest_exogenous = with_references(drawn, self._rest_references)
+        self._starts, self._exogenous = draw_episodes(problem, episodes, self.steps, rng, within)
 
     def evaluate(self, policy: Policy, *, progress: bool = False) -> Evaluation:
         """Compute every score."""
@@ -171,33 +178,32 @@ class Yardstick:
         """Hold references from the middle 90% of their range for ten episodes' time."""
         problem = self.problem
         weighted = (problem.w_track > 0) | (problem.w_terminal > 0)
-        width = np.ptp(problem.x_range, axis=1)
-        target, theirs, ours = self.targets[:, None], self._tails, self._tail(controller)
+        width = np.ptp(problem.y_range, axis=1)
+        theirs, ours = self._tails, self._tail(controller)
+        apart = partial(over_rows, Maths(problem).difference)
 
         def largest(difference: Array) -> Array:
             sizes = np.nan_to_num(np.abs(difference[..., weighted]), nan=np.inf)
             return np.asarray(sizes.max(axis=(1, 2), initial=0))
 
-        rests = largest((theirs - theirs[:, -1:]) / width) < _AT_REST
-        reaches = largest((theirs - target) / width) < _ON_TARGET
-        error, distance = largest(ours - target)[reaches], largest(ours - theirs)[rests]
+        rests = largest(apart(theirs, theirs[:, -1:]) / width) < _AT_REST
+        reaches = largest(theirs / width) < _ON_TARGET
+        error, distance = largest(ours)[reaches], largest(apart(ours, theirs))[rests]
         worst = [float(values.max()) if len(values) else None for values in (error, distance)]
         return Steady(worst[0], worst[1], _RESTS, len(error), len(distance))
 
     @property
     def targets(self) -> Array:
-        """(runs, nx): where the cost wants the weighted states in each run of `steady`."""
-        targets = np.zeros((_RESTS, self.problem.nx))
-        targets[:, self.problem.r_index] = self._rest_references
-        return targets
+        """Where the cost wants the states and outputs in each run of `steady`, (runs, ny)."""
+        return over_rows(Maths(self.problem).target, self._rest_references)
 
     def final_errors(self, controller: KernelController) -> tuple[Array, Array]:
-        """Return the controller's and the MPC's distances from the `targets`, (runs, nx).
+        """Return the controller's and the MPC's distances from the `targets`, (runs, ny).
 
         Each is the largest at the end of a run of `steady`, and infinite if that diverges.
         """
         ours, theirs = (
-            np.nan_to_num(abs(tail - self.targets[:, None]), nan=np.inf, posinf=np.inf).max(axis=1)
+            np.nan_to_num(abs(tail), nan=np.inf, posinf=np.inf).max(axis=1)
             for tail in (self._tail(controller), self._tails)
         )
         return ours, theirs
@@ -208,13 +214,15 @@ class Yardstick:
         return CommandErrors(self.problem, z, u, policy.batch(z))
 
     def _run(self, controller: KernelController) -> Episodes:
-        return run_episodes(controller, self._starts, self._references, steps=self.steps)
+        return run_episodes(controller, self._starts, self._exogenous, steps=self.steps)
 
     def _tail(self, controller: KernelController) -> Array:
-        """Return the last twentieth of the states under constant references, (n, steps, nx)."""
-        references = self._rest_references[:, None]
-        episodes = run_episodes(controller, self._rest_starts, references, steps=10 * self.steps)
-        return episodes.z[:, -self.steps // 2 :, : self.problem.nx]
+        """Return the errors of y in the last twentieth of the runs of `steady`, (n, steps, ny)."""
+        runs = run_episodes(
+            controller, self._rest_starts, self._rest_exogenous, steps=10 * self.steps
+        )
+        tail = slice(-self.steps // 2, None)
+        return errors_at(self.problem, runs.z[:, tail], runs.u[:, tail])
 
     @cached_property
     def _episodes(self) -> Episodes:
@@ -232,16 +240,16 @@ class Yardstick:
 def evaluate(
     policy: Policy, *, episodes: int | None = None, seed: int = 0, progress: bool = False
 ) -> Evaluation:
-    """Score a network against the MPC of its own problem. See `Yardstick` for the episodes."""
-    yardstick = Yardstick(MPC(policy.problem), episodes=episodes, seed=seed)
-    return yardstick.evaluate(policy, progress=progress)
+    """Score a network against the MPC of its own problem. See `Baseline` for the episodes."""
+    baseline = Baseline(MPC(policy.problem), episodes=episodes, seed=seed)
+    return baseline.evaluate(policy, progress=progress)
 
 
 def _call_times(controller: KernelController, z: Array) -> Array:
     times = []
     controller.reset()
-    for x, ref, u_prev in zip(*controller.problem.split(z), strict=True):
+    for arguments in zip(*controller.problem.split(z), strict=True):
         start = perf_counter()
-        controller(x, ref, u_prev)
+        controller(*arguments)
         times.append(perf_counter() - start)
     return np.array(times)

@@ -11,7 +11,9 @@ from vdp_control.proof.claim import Claim
 from vdp_control.proof.trials import batches, follow
 from vdp_control.scoring.certificate import Failure
 from vdp_control.scoring.clearance import PAST_LIMIT
-from vdp_control.scoring.statistical import BETWEEN_COMMANDS, by_name
+from vdp_control.scoring.draws import longest_hold
+from vdp_control.scoring.failures import limit_crossing, replayable
+from vdp_control.scoring.statistical import BETWEEN_COMMANDS
 from vdp_control.simulation.episodes import Episodes, fine_plant
 
 STALLED = 0.999
@@ -24,18 +26,18 @@ class Survey:
 
     counterexample: Failure | None
     hull: Array
-    """(nx, 2): the region, and the states visited by the runs that bear the claim out."""
+    """The box, (nx, 2), around the region and the runs that bear the claim out."""
     settling: int
-    """The most steps that one of those took to enter the band for good; -1 if there is none."""
+    """The most steps that such a run took to enter the band for good; -1 if there is none."""
     settled: list[bool] = field(default_factory=list)
-    """By start, whether its run bears the claim out."""
+    """Whether the run from each start bears the claim out."""
     violation: float = 0.0
     """The most that a state exceeded a limit, over the width of its range."""
 
 
 def long_steps(problem: Problem) -> int:
     """Return a length of run that is far more than a useful controller needs, a multiple of 4."""
-    slowest = max([problem.horizon, *(problem.r_hold / problem.step)])
+    slowest = max(problem.horizon, longest_hold(problem) / problem.step)
     return 4 * int(np.clip(5 * slowest, 500, 10_000))
 
 
@@ -53,21 +55,22 @@ def survey(policy: Policy, claim: Claim, starts: Array, *, fine: bool = False) -
 
     On the `fine` plant of `run_episodes`, a state may pass a limit by `BETWEEN_COMMANDS`.
     """
-    problem, steps = claim.problem, long_steps(claim.problem)
+    layout, steps = claim.problem.layout, long_steps(claim.problem)
     tolerance = BETWEEN_COMMANDS if fine else 0.0
-    result = Survey(None, claim.region[: problem.nx].copy(), -1)
+    result = Survey(None, claim.region[layout.x.span].copy(), -1)
     for z in batches(starts, steps):
         runs = follow(policy, z, steps, fine=fine)
-        miss = claim.miss(runs.z)
+        miss = claim.miss(runs.z, runs.u)
         broke, (stalled, last) = runs.violation > tolerance, stalls(miss)
         if result.counterexample is None and (broke | stalled).any():
             e = int(np.argmax(runs.violation if broke.any() else np.where(stalled, last, 0)))
-            result.counterexample = describe_failure(claim, runs, e, tolerance, fine=fine)
+            told = layout.present(z[e : e + 1])
+            result.counterexample = describe_failure(claim, runs, e, told, tolerance, fine=fine)
         good = ~broke & (last <= 1)
         result.settled += good.tolist()
         result.violation = max(result.violation, float(runs.violation.max()))
         if good.any():
-            x = runs.z[good, :, : problem.nx]
+            x = layout.x.of(runs.z)[good]
             result.hull[:, 0] = np.minimum(result.hull[:, 0], x.min(axis=(0, 1)))
             result.hull[:, 1] = np.maximum(result.hull[:, 1], x.max(axis=(0, 1)))
             outside = np.flatnonzero((miss[good] > 1).any(axis=0))
@@ -75,43 +78,24 @@ def survey(policy: Policy, claim: Claim, starts: Array, *, fine: bool = False) -
     return result
 
 
-def limit_crossing(
-    problem: Problem, runs: Episodes, e: int, tolerance: float, *, fine: bool = False
-) -> tuple[int, int, float] | None:
-    """Return the step, the state and its value where run `e` first exceeds a limit, if it does."""
-    x = runs.z[e, :, : problem.nx]
-    lowest = highest = np.vstack([x[1:], runs.x_end[e]])  # in each step
-    if fine:
-        plant, parts = fine_plant(problem)
-        for _ in range(parts):
-            x = plant.advance(x, runs.u[e])
-            lowest, highest = np.fmin(lowest, x), np.fmax(highest, x)
-    low, high = (problem.x_limits + tolerance * np.diff(problem.x_range) * [-1, 1]).T
-    for k, i in np.argwhere((lowest < low) | (highest > high))[:1].tolist():
-        return k, i, lowest[k, i] if lowest[k, i] < low[i] else highest[k, i]
-    return None
-
-
 def describe_failure(
-    claim: Claim, runs: Episodes, e: int, tolerance: float, *, fine: bool = False
+    claim: Claim, runs: Episodes, e: int, exogenous: Array, tolerance: float, *, fine: bool = False
 ) -> Failure:
-    """Say how run `e` goes wrong: it exceeds a limit by over `tolerance`, diverges or stalls."""
+    """Say how run `e` goes wrong: it exceeds a limit by over `tolerance`, diverges or stalls.
+
+    `exogenous`, (rows, nr + ns), is what that run was given.
+    """
     problem, steps = claim.problem, int((runs.codes[e] >= 0).sum())
-    if crossing := limit_crossing(problem, runs, e, tolerance, fine=fine):
+    if crossing := limit_crossing(problem, runs, e, exogenous, tolerance, fine=fine):
         k, i, value = crossing
-        steps, reason = k + 1, f"{problem.state_names[i]} reaches {value:.6g}, {PAST_LIMIT},"
+        steps, reason = k + 1, f"{problem.y_names[i]} reaches {value:.6g}, {PAST_LIMIT},"
     elif runs.diverged[e]:
         reason = "the state has diverged"
     else:
-        miss = stalls(claim.miss(runs.z[e : e + 1]))[1][0]
+        miss = stalls(claim.miss(runs.z[e], runs.u[e])[None])[1][0]
         reason = f"the loop is {miss:.3g} bands from its target, and no longer approaching,"
     if fine:
         reason = f"followed between commands in {fine_plant(problem)[1]} substeps, {reason}"
-    start, reference, u_prev = problem.split(runs.z[e, 0])
-    return Failure(
-        reason=f"{reason} after {steps * problem.step:g} s",
-        start=by_name(problem.state_names, start),
-        reference=by_name(problem.reference_names, reference),
-        u_prev=by_name(problem.input_names, u_prev),
-        duration=(steps + 1) * problem.step,
-    )
+    start, u_prev = problem.layout.x.of(runs.z[e, 0]), problem.layout.u_prev.of(runs.z[e, 0])
+    reason = f"{reason} after {steps * problem.step:g} s"
+    return replayable(problem, reason, start, exogenous, u_prev, steps)

@@ -79,7 +79,7 @@ class Imitation:
 def record(mpc: MPC, steps: int, seed: int) -> tuple[Array, Array]:
     """Return z (steps, nz) and u (steps, nu) of one run on random references."""
     run = simulate(mpc.problem, mpc, duration=steps * mpc.problem.step, seed=seed)
-    return np.hstack([run.x, run.ref, run.u_prev]), run.u
+    return mpc.problem.layout.join(run.x, run.ref, run.u_prev), run.u
 
 
 def imitate(setup: Setup, mpc: MPC, seed: int) -> Imitation:
@@ -91,7 +91,7 @@ def imitate(setup: Setup, mpc: MPC, seed: int) -> Imitation:
     )
     policy = Policy(build_model(problem, fit.network, np.column_stack([z.min(0), z.max(0)]), {}))
 
-    ref = problem.split(z[test])[1].ravel()
+    ref = problem.layout.ref.now(z[test]).ravel()
     changes = np.flatnonzero(np.diff(ref, prepend=np.inf))
     reference = f"steps({', '.join(f'{k * problem.step}: {ref[k]}' for k in changes)})"
     duration = len(ref) * problem.step

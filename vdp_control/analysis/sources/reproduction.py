@@ -9,7 +9,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from vdp_control.analysis import formulas
+from vdp_control.analysis import closed_forms
 from vdp_control.analysis.claims import PublishedClaim
 from vdp_control.analysis.sources import paper_imitation, slides_theory, sweep, twenty_points
 from vdp_control.analysis.sources.findings import Comparison, compare
@@ -33,7 +33,7 @@ class Reproduction:
     linear: list[slides_theory.SlidesRun]
     relu_normal: list[slides_theory.SlidesRun]
     relu_near_zero: list[slides_theory.SlidesRun]
-    tunings: list[sweep.Tuning]
+    tunings: list[sweep.SweepPoint]
 
     def tables(self) -> dict[str, dict[str, Comparison]]:
         """Return each experiment's quantities, beside what its source prints."""
@@ -73,8 +73,8 @@ class Reproduction:
             "experiments": {name: _summaries(table) for name, table in self.tables().items()},
             "curves": self.verdicts(),
             "stopping_time_on_the_slides_figures": {
-                "published": formulas.published_stopping_time(*levels),
-                "corrected": formulas.stopping_time(*levels),
+                "published": closed_forms.published_stopping_time(*levels),
+                "corrected": closed_forms.stopping_time(*levels),
             },
             "sweep": [
                 {"horizon": t.horizon, "move_weight": t.move_weight, **_summaries(t.scores)}

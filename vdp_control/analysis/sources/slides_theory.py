@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vdp_control.analysis import claims, formulas
+from vdp_control.analysis import claims, closed_forms
 from vdp_control.analysis.architecture import slides_model, unit_rows
 from vdp_control.analysis.claims import PublishedClaim
 from vdp_control.analysis.descent import Descent, descend, schedule
@@ -51,8 +51,8 @@ class SlidesRun:
             **self.curve_scores(),
             "weight curve / displacement, last": self.claims["phi_on_displacement"].ratio[-1],
             "F / true loss, last": self.claims["rademacher_with_phi"].ratio[-1],
-            "stopping time, published form": formulas.published_stopping_time(*levels, POINTS),
-            "stopping time, corrected": formulas.stopping_time(*levels, POINTS),
+            "stopping time, published form": closed_forms.published_stopping_time(*levels, POINTS),
+            "stopping time, corrected": closed_forms.stopping_time(*levels, POINTS),
         }
 
 

@@ -17,7 +17,7 @@ DURATION = 360.0  # seconds, as the paper's test
 
 
 @dataclass(frozen=True)
-class Tuning:
+class SweepPoint:
     """The paper's MPC with one horizon and move weight."""
 
     horizon: int
@@ -26,7 +26,7 @@ class Tuning:
     step_response: Run
 
 
-def try_tuning(horizon: int, move_weight: float, seeds: Iterable[int]) -> Tuning:
+def try_tuning(horizon: int, move_weight: float, seeds: Iterable[int]) -> SweepPoint:
     """Follow each seed's random references, and one step from rest."""
     problem = load_problem("van_der_pol", horizon=horizon, cost={"move": {"u": move_weight}})
     mpc = MPC(problem)
@@ -36,7 +36,7 @@ def try_tuning(horizon: int, move_weight: float, seeds: Iterable[int]) -> Tuning
         for run in runs
     ]
     step = simulate(problem, mpc, duration=15, start=(0, 0), reference=0.5)
-    return Tuning(horizon, move_weight, compare(scores, {}), step)
+    return SweepPoint(horizon, move_weight, compare(scores, {}), step)
 
 
 def overshoot(run: Run) -> float:

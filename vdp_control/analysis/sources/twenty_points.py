@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from vdp_control.analysis import formulas
+from vdp_control.analysis import closed_forms
 from vdp_control.analysis.architecture import plain_network
 from vdp_control.analysis.claims import LEAST_FALL, PublishedClaim, levels
 from vdp_control.analysis.descent import Descent, descend
@@ -51,7 +51,7 @@ def descend_on(z: Array, u: Array, rng: np.random.Generator) -> TwentyPoints:
     )
     spectra = [spectrum.above(THRESHOLD) for spectrum in run.spectra]
     a, b, _ = levels(spectra[0])
-    curve = formulas.paper_error(a, b, THRESHOLD, h, run.steps)
+    curve = closed_forms.paper_error(a, b, THRESHOLD, h, run.steps)
     useless = (1 - LEAST_FALL) * run.errors[0]
     return TwentyPoints(
         run, spectra, PublishedClaim("estimate", run.steps, curve, run.errors, useless)

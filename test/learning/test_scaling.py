@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from vdp_control.learning.form import Form
 from vdp_control.learning.loss import Pass
 from vdp_control.learning.perceptron import Perceptron
+from vdp_control.learning.scaling import Scaling
 from vdp_control.network.file import build_model
 from vdp_control.network.runtime import open_session
 
@@ -11,9 +11,9 @@ from vdp_control.network.runtime import open_session
 def setup(problem, rest):
     rng = np.random.default_rng(0)
     z = rng.uniform(*problem.layout.box.T, (300, problem.nz))
-    form = Form.fitted(problem, z, 2 * z[:, :1] + 0.3, rest, mpc=True)
-    net = Perceptron((len(form.read), 5, 1))
-    return form, net, 4 * net.initial(rng), z
+    scaling = Scaling.fitted(problem, z, 2 * z[:, :1] + 0.3, rest, mpc=True)
+    net = Perceptron((len(scaling.read), 5, 1))
+    return scaling, net, 4 * net.initial(rng), z
 
 
 @pytest.mark.parametrize("rest", [None, {"x": "x", "u": "sin(x)"}])
@@ -22,16 +22,16 @@ def setup(problem, rest):
 )
 def test_the_model_file_computes_what_was_trained(lag, rest, change):
     problem = lag.replace(**change)
-    form, net, theta, z = setup(problem, rest)
-    model = build_model(problem, form.network(net, theta), problem.layout.box, {})
+    scaling, net, theta, z = setup(problem, rest)
+    model = build_model(problem, scaling.network(net, theta), problem.layout.box, {})
     (commands,) = open_session(model).run(None, {"input": z.astype(np.float32)})
-    assert commands == pytest.approx(form.commands(net, theta, z), abs=1e-5)
-    assert len(form.read) == (3 if "inputs" in change else 2)
+    assert commands == pytest.approx(scaling.commands(net, theta, z), abs=1e-5)
+    assert len(scaling.read) == (3 if "inputs" in change else 2)
 
 
 def test_an_output_beyond_the_limit_or_rate_that_its_label_is_on_is_no_error(lag):
-    form, net, theta, z = setup(lag.replace(inputs={"u": {"rate": 3}}), None)
-    u = form.commands(net, theta, z)
+    scaling, net, theta, z = setup(lag.replace(inputs={"u": {"rate": 3}}), None)
+    u = scaling.commands(net, theta, z)
     assert np.isclose(abs(u - z[:, -1:]), 0.6).mean() > 0.3
-    run = Pass(net, net.layers(theta), form.examples(z, u, np.ones(len(z))))
+    run = Pass(net, net.layers(theta), scaling.examples(z, u, np.ones(len(z))))
     assert abs(run.error).max() < 1e-5

@@ -17,7 +17,8 @@ from vdp_control.learning.labelling import Labeller, shared_mpc
 from vdp_control.learning.training_settings import AIM, DistillSettings
 from vdp_control.problem.problem import Problem
 from vdp_control.scoring.commands import CommandErrors
-from vdp_control.scoring.scores import ClosedLoop, Yardstick
+from vdp_control.scoring.draws import uniform_points
+from vdp_control.scoring.scores import Baseline, ClosedLoop
 from vdp_control.simulation.episodes import Episodes, draw_episodes, run_episodes
 from vdp_control.solver.codes import is_label
 
@@ -30,14 +31,14 @@ RANGE_FACTOR = 3
 FALLBACKS = 0.05
 """The share of steps at which the guard may take over. Training seeks half of it."""
 RESTING = 0.02
-"""Of the widest range of a weighted state: how far from the MPC's rest the loop may end."""
+"""The loop may end this far from the MPC's rest, as a share of the widest weighted range."""
 SCREENED = 10_000
-"""The most steps that are shown to the guard, to estimate that share."""
+"""At most this many steps are shown to the guard, to estimate how often it takes over."""
 SAFETY = 0.8
 """Training goes on until each figure is within this share of its limit: fresh episodes differ."""
 
 
-class Need(Enum):
+class Priority(Enum):
     """How much a check matters."""
 
     REQUIRED = "a miss fails the run"
@@ -47,29 +48,29 @@ class Need(Enum):
 
 @dataclass(frozen=True)
 class Check:
-    """One figure against its limit. `doubt` is added to the figure before training may stop."""
+    """One figure against its limit. `uncertainty` is added to it before training may stop."""
 
     name: str
     value: float
     limit: float
-    need: Need = Need.REQUIRED
-    doubt: float = 0.0
+    priority: Priority = Priority.REQUIRED
+    uncertainty: float = 0.0
 
     def __str__(self) -> str:
         return f"{self.name} is {self.value:.3g} (limit {self.limit:.3g})"
 
     @property
-    def strain(self) -> float:
-        """Above 1, more training is called for."""
-        return max(self.value + self.doubt, self.value / SAFETY) / self.limit
+    def ratio(self) -> float:
+        """The figure over its limit, with a margin. Above 1, more training is called for."""
+        return max(self.value + self.uncertainty, self.value / SAFETY) / self.limit
 
     @property
     def missed(self) -> bool:
-        return self.need is Need.REQUIRED and self.value > self.limit
+        return self.priority is Priority.REQUIRED and self.value > self.limit
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Validation:
     """A network's checks, and what is reported of the evidence."""
 
     checks: list[Check]
@@ -80,18 +81,18 @@ class Verdict:
         return "; ".join(map(str, self.checks))
 
     def worst(self, *, aims: bool) -> Check:
-        """Return the check with the most strain, with or without the `aims`."""
-        counted = (check for check in self.checks if aims or check.need is not Need.AIM)
-        return max(counted, key=lambda check: check.strain)
+        """Return the check with the largest `ratio`, with or without the `aims`."""
+        counted = (check for check in self.checks if aims or check.priority is not Priority.AIM)
+        return max(counted, key=lambda check: check.ratio)
 
-    def strain(self, *, aims: bool) -> float:
-        return self.worst(aims=aims).strain
+    def ratio(self, *, aims: bool) -> float:
+        return self.worst(aims=aims).ratio
 
     @property
     def rank(self) -> tuple[float, ...]:
         """Sorts the better network first."""
-        missed = max((check.strain for check in self.checks if check.missed), default=0)
-        return missed, max(self.strain(aims=False), 1), self.strain(aims=True)
+        missed = max((check.ratio for check in self.checks if check.missed), default=0)
+        return missed, max(self.ratio(aims=False), 1), self.ratio(aims=True)
 
     def summary(self) -> dict[str, Any]:
         """Return the scores, and the "misses": each failed check, then where the network fails."""
@@ -99,7 +100,7 @@ class Verdict:
         return self.scores | {"met": not misses, "misses": misses and misses + self.places}
 
 
-class Judge:
+class Validator:
     """The true MPC's episodes and commands, on which no network is trained."""
 
     def __init__(
@@ -110,12 +111,12 @@ class Judge:
         rng: np.random.Generator,
     ) -> None:
         self.problem, self.settings = problem, settings
-        self.yardstick, self._labeller = Yardstick(shared_mpc(problem)), labeller
-        steps = self._steps = self.yardstick.steps
+        self.baseline, self._labeller = Baseline(shared_mpc(problem)), labeller
+        steps = self._steps = self.baseline.steps
         self._draw = draw_episodes(problem, STEPS_IN_ALL // steps, steps, rng)
         self._trials = draw_episodes(problem, TRIAL_STEPS // steps, steps, rng)
         self.episodes = self.run_mpc(problem)
-        self._scattered = sampling.uniform(problem.layout.box, RANGE_POINTS, rng)
+        self._scattered = uniform_points(problem, RANGE_POINTS, rng)[:, None]
         self._truth = self._taught = self._commands(problem, self.episodes)
 
     def aim_at(self, teacher: Problem) -> None:
@@ -138,7 +139,7 @@ class Judge:
         """Run the MPC of a variant of the problem on the same episodes."""
         return self._labeller.episodes(problem, *self._draw, self._steps)
 
-    def __call__(self, policy: Policy) -> Verdict:
+    def __call__(self, policy: Policy) -> Validation:
         problem, settings = self.problem, self.settings
         along, across, *taught = (
             CommandErrors(problem, z, u, policy.batch(z)) for z, u in self._truth + self._taught
@@ -149,25 +150,31 @@ class Judge:
         extra[fair] = loop.network.cost[fair] - loop.mpc.cost[fair]
         total = loop.mpc.cost[fair].sum() or 1.0
         gap = abs(extra.sum()) / total
-        doubt = 0.0 if loop.diverged else 3 * extra.std() * math.sqrt(len(extra)) / total
+        uncertainty = 0.0 if loop.diverged else 3 * extra.std() * math.sqrt(len(extra)) / total
         fallbacks = self._fallbacks(policy, loop.network)
         crossings = int(np.sum(loop.network.broke_limit & ~loop.mpc.broke_limit))
         aim = settings.tolerance or AIM
         checks = [
             Check(
-                "the closed-loop cost's gap to the MPC's", gap, settings.cost_tolerance, doubt=doubt
+                "the closed-loop cost's gap to the MPC's",
+                gap,
+                settings.cost_tolerance,
+                uncertainty=uncertainty,
             ),
             Check(
-                "the share of steps that the guard refuses", fallbacks, FALLBACKS / 2, Need.WANTED
+                "the share of steps that the guard refuses",
+                fallbacks,
+                FALLBACKS / 2,
+                Priority.WANTED,
             ),
-            Check("the RMSE to the labels on trajectories", _rmse(taught[0]), aim, Need.AIM),
+            Check("the RMSE to the labels on trajectories", _rmse(taught[0]), aim, Priority.AIM),
             Check(
                 "the RMSE to the labels in the range",
                 _rmse(taught[1]),
                 RANGE_FACTOR * aim,
-                Need.AIM,
+                Priority.AIM,
             ),
-            Check("the count of episodes that cross a limit", crossings, 0.5, Need.AIM),
+            Check("the count of episodes that cross a limit", crossings, 0.5, Priority.AIM),
         ]
         if settings.tolerance:
             checks.append(Check("the command RMSE on trajectories", _rmse(along), aim))
@@ -175,9 +182,9 @@ class Judge:
         if not any(check.missed for check in checks):
             lost = self._runaways(policy)
             worst = lost[0] if len(lost) else worst
-            steady = self.yardstick.steady(policy)
+            steady = self.baseline.steady(policy)
             weighted = (problem.w_track > 0) | (problem.w_terminal > 0)
-            widest = np.ptp(problem.x_range[weighted], axis=1).max(initial=0) or 1.0
+            widest = np.ptp(problem.y_range[weighted], axis=1).max(initial=0) or 1.0
             distance = steady.distance_from_mpc or 0.0
             checks += [
                 Check("the count of further episodes that run away", len(lost), 0.5),
@@ -193,7 +200,7 @@ class Judge:
             "range": across.summary(),
             "closed_loop": loop.summary() | {"estimated_fallbacks": fallbacks},
         }
-        return Verdict(checks, scores, [*places, f"the worst episode starts at {start}"])
+        return Validation(checks, scores, [*places, f"the worst episode starts at {start}"])
 
     def _fallbacks(self, policy: Policy, network: Episodes) -> float:
         """Return the share of steps that the guard would refuse, where the MPC keeps the limits."""
@@ -205,13 +212,13 @@ class Judge:
 
         The network is cheap to run, so this finds failures too rare for the MPC's episodes.
         """
-        starts, references = self._trials
-        trials = run_episodes(policy, starts, references, steps=self._steps, keep=False)
-        left = ~sampling.inside(policy.model.region[: self.problem.nx], trials.x_end)
+        starts, exogenous = self._trials
+        trials = run_episodes(policy, starts, exogenous, steps=self._steps, keep=False)
+        left = ~sampling.inside(policy.model.region[self.problem.layout.x.span], trials.x_end)
         suspects = np.flatnonzero(left)[:SUSPECTS]
         if len(suspects):
             mpc = self._labeller.episodes(
-                self.problem, starts[suspects], references[suspects], self._steps
+                self.problem, starts[suspects], exogenous[suspects], self._steps
             )
             suspects = suspects[trials.cost[suspects] > 2 * mpc.cost]
         return np.asarray(starts[suspects])
