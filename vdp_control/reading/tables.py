@@ -2,14 +2,17 @@
 
 import csv
 import io
+import json
 import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from array import array
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain, islice
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
 
 from vdp_control.arrays import Array
@@ -19,34 +22,51 @@ MAX_BYTES = 50_000_000
 SUFFIXES = (".csv", ".tsv", ".txt")
 FIRST_DATE = 1e9
 """Times from here on are seconds since 1970, and are counted from the first row instead."""
+_LAST_DATE = 1e11
+"""Times from here on are dates in a smaller unit than seconds."""
+_OPENING_ROWS = 1000
+"""The header and the first numbers must be within these."""
 _TIME_NAMES = ("t", "time", "seconds", "__time", "timestamp")
-_HEADING = re.compile(r"[#%\s]*(?:ref[./])?(.*?)\s*(?:[(\[](.*)[)\]])?", re.DOTALL)
+_OTHER_TIME_UNIT = re.compile(r"(m|u|µ|μ|n|milli|micro|nano)s(ec(ond)?s?)?|min(ute)?s?|h(r|our)?s?")
+_DEGREES = ("deg", "degree", "degrees", "°")
+_HEADING = re.compile(r"[#%\s]*(?:ref[./])?(.*?)\s*(?:[(\[](.*)[)\]])?", re.DOTALL | re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 
 _Row = tuple[int, list[str]]
+"""A line number, and the cells up to the last that is not empty."""
 
 
 def read_columns(
-    path: str | os.PathLike[str], names: Sequence[str], others: Sequence[str] = ()
+    path: str | os.PathLike[str],
+    names: Sequence[str],
+    others: Collection[str] = (),
+    angles: Collection[str] = (),
 ) -> dict[str, tuple[Array, Array]]:
     """Return the times in seconds and the values of each named column. Empty cells are skipped.
 
     Without a header the columns are the time, then `names` in order. A file's only column of
-    values serves for a single name, unless it is headed as one of the `others`.
+    values serves for a single name, unless it is headed as one of the `others`. The `angles` may
+    not be headed as degrees.
     """
     try:
-        rows, decimal_comma = _rows(Path(path))
-        first = next((i for i, (_, cells) in enumerate(rows) if _is_data(cells)), None)
-        if first is None:
-            raise InputError("has no rows of numbers; write a time and values on each line")
-        width = max(len(cells) for _, cells in rows[first:])
-        time, *columns = _find_columns(rows[:first], names, others, width)
-        table = np.array(list(_numbers(rows[first:], [time, *columns], decimal_comma)))
-        lines, t = [line for line, _ in rows[first:]], table[:, 0]
-        if (wrong := np.isnan(t) | (np.diff(t, prepend=-np.inf) < 0)).any():
-            raise InputError(f"line {lines[wrong.argmax()]}: the time is missing or goes back")
-        t = t - t[0] * (t[0] >= FIRST_DATE)
-        found = {}
-        for name, values in zip(names, table.T[1:], strict=True):
+        text = _text(Path(path))
+        delimiter = _delimiter(text)
+        rows = _rows(text, delimiter)
+        opening = [*islice(rows, _OPENING_ROWS)]
+        header, units, first = _find_header(opening, names)
+        if header:
+            columns, width = _find_columns(header, names, others), len(header)
+            _check_units(units, columns, names, angles)
+        else:
+            width = max(len(cells) for _, cells in opening[first:])
+            if width != 1 + len(names):
+                wanted = ", ".join(names)
+                raise InputError(f"has {width} columns and no header; head them t, {wanted}")
+            columns = list(range(width))
+        data = (row for row in chain(opening[first:], rows) if not _is_comment(row[1]))
+        lines, (t, *table) = _numbers(data, columns, width, delimiter)
+        t, found = _seconds(t, lines), {}
+        for name, values in zip(names, table, strict=True):
             if not (given := ~np.isnan(values)).any():
                 raise InputError(f"the column for {name} is empty")
             found[name] = t[given], values[given]
@@ -57,46 +77,74 @@ def read_columns(
     return found
 
 
-def _rows(path: Path) -> tuple[list[_Row], bool]:
-    """Return the rows that are not empty, with their lines, and whether 0,5 can be a number."""
+def _text(path: Path) -> str:
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise InputError(f"larger than the limit of {MAX_BYTES // 10**6} MB")
-    if (decoded := charset_normalizer.from_bytes(content).best()) is None:
-        raise InputError("is not text; save it as CSV")
-    text = unicodedata.normalize("NFC", str(decoded)).replace("\N{MINUS SIGN}", "-")
-    numeric = re.search(r'^[\s"+\-.,;]*\d.*', text.replace("\r", "\n"), re.MULTILINE)
-    delimiter = next((mark for mark in "\t;|," if numeric and mark in numeric[0].strip()), " ")
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    if "\0" in text:
+        raise InputError("is not text; save it as CSV in UTF-8")
+    return unicodedata.normalize("NFC", text).replace("\N{MINUS SIGN}", "-")
+
+
+def _delimiter(text: str) -> str:
+    """Return the mark that parts most of the first lines that hold two numbers."""
+    lines = [line.strip() for line in text[:100_000].splitlines()]
+    numeric = [line for line in lines if re.search(r"\d[\"\s]*[\t;|, ][\"\s]*[-+.,]*\d", line)]
+    marks = [next((mark for mark in "\t;|," if mark in line), " ") for line in numeric or lines]
+    return max(reversed(marks), key=Counter(marks).__getitem__, default=",")
+
+
+def _rows(text: str, delimiter: str) -> Iterator[_Row]:
+    """Yield the rows that are not empty."""
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
-    rows: list[_Row] = []
     for row in reader:
-        cells = [cell.strip() for cell in row]
+        cells = [*map(str.strip, row)]
         while cells and not cells[-1]:
             cells.pop()
-        if cells and not (rows and cells[0].startswith("#") and _is_data(rows[-1][1])):
-            rows.append((reader.line_num, cells))
-    return rows, delimiter != ","
+        if cells:
+            yield reader.line_num, cells
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """Tell a comment from a spreadsheet's error, such as #REF!, which stands for a number."""
+    return cells[0].startswith("#") and not re.fullmatch(r"#[A-Z/0]+[!?]?|##+", cells[0])
 
 
 def _is_data(cells: list[str]) -> bool:
-    """Tell a row of numbers, which may hold a label too, from a title or header."""
-    return sum(bool(re.match(r"[-+]?[.,]?\d", cell)) for cell in cells) >= 2
+    """Tell a row of numbers, which may hold a label or a mistake too, from a title or a header."""
+    numbers = [bool(_NUMBER.fullmatch(cell)) for cell in cells]
+    return len(cells) > 1 and (numbers[0] or sum(numbers) > 1) and not _is_comment(cells)
 
 
-def _find_columns(
-    above: list[_Row], names: Sequence[str], others: Sequence[str], width: int
-) -> list[int]:
-    """Return the column of the time, then that of each name."""
-    headers = [cells for _, cells in above if len([*filter(None, cells)]) > 1]
-    if not headers:
-        if width != 1 + len(names):
-            raise InputError(f"has {width} columns and no header; head them t, {', '.join(names)}")
-        return list(range(width))
-    parsed = [[_HEADING.fullmatch(cell).groups("") for cell in row] for row in headers]  # type: ignore[union-attr]
+def _find_header(opening: list[_Row], names: Sequence[str]) -> tuple[list[str], list[str], int]:
+    """Return the columns' headings, if any, their units, and the index of the first row of data."""
+    rows = [cells for _, cells in opening]
+    first = next((i for i, cells in enumerate(rows) if _is_data(cells)), len(rows))
     known = {name.casefold() for name in (*names, *_TIME_NAMES)}
-    header = max(reversed(parsed), key=lambda row: sum(n.casefold() in known for n, _ in row))
-    headings = [name for name, _ in header]
+    parsed = {
+        i: [_HEADING.fullmatch(cell).groups("") for cell in cells]  # type: ignore[union-attr]
+        for i, cells in enumerate(rows[:first])
+        if len([*filter(None, cells)]) > 1
+    }
+    matches = {i: sum(name.casefold() in known for name, _ in row) for i, row in parsed.items()}
+    candidates = [i for i in reversed(parsed) if matches[i] or not _is_comment(rows[i])]
+    at = max(candidates, key=matches.__getitem__, default=None)
+    if at is not None:  # below a header, a row with any number in it is data, even if spoilt
+        numeric = (i for i in range(at + 1, first) if any(map(_NUMBER.fullmatch, rows[i])))
+        first = next(numeric, first)
+    if first == len(rows):
+        raise InputError("has no rows of numbers; write a time and values on each line")
+    if at is None:
+        return [], [], first
+    below = dict(enumerate(rows[at + 1] if at + 1 < first else []))
+    units = [unit or below.get(i, "").strip("()[]") for i, (_, unit) in enumerate(parsed[at])]
+    return [name for name, _ in parsed[at]], [unit.strip().lower() for unit in units], first
+
+
+def _find_columns(headings: list[str], names: Sequence[str], others: Collection[str]) -> list[int]:
+    """Return the column of the time, then that of each name."""
 
     def column(name: str) -> int | None:
         folded = [i for i, heading in enumerate(headings) if heading.casefold() == name.casefold()]
@@ -108,36 +156,67 @@ def _find_columns(
 
     times = (column(name) for name in _TIME_NAMES if name not in names)
     if (time := next((i for i in times if i is not None), None)) is None:
-        raise InputError(f"no column is headed t or time; it has {', '.join(headings)}")
-    if (unit := header[time][1].strip()) not in ("", "s", "sec", "seconds"):
-        raise InputError(f"its times are in {unit}; give them in seconds")
+        raise InputError(f"no column is headed t or time; it has {', '.join(headings):.200}")
     columns = [time]
     for name in names:
         found = column(name)
         if found is None and len(names) == 1 == len(headings) - 1:
             found = None if headings[1 - time] in others else 1 - time
         if found is None:
-            raise InputError(unknown_name("column", name, filter(None, headings)))
+            garbled = "\N{REPLACEMENT CHARACTER}" in "".join(headings)
+            hint = "; save it in UTF-8" if garbled else ""
+            raise InputError(unknown_name("column", name, filter(None, headings)) + hint)
         columns.append(found)
     return columns
 
 
-def _numbers(rows: list[_Row], columns: list[int], decimal_comma: bool) -> Iterator[list[float]]:
-    marks: set[str] = set()
+def _check_units(
+    units: list[str], columns: list[int], names: Sequence[str], angles: Collection[str]
+) -> None:
+    if _OTHER_TIME_UNIT.fullmatch(unit := units[columns[0]]):
+        raise InputError(f"its times are in {unit}; give them in seconds")
+    for name, i in zip(names, columns[1:], strict=True):
+        if name in angles and units[i] in _DEGREES:
+            raise InputError(f"{name} is in degrees; give it in radians")
+
+
+def _numbers(
+    rows: Iterable[_Row], columns: list[int], width: int, delimiter: str
+) -> tuple[Sequence[int], Array]:
+    """Return each row's line, and the `columns`, (len(columns), rows), with NaN where empty."""
+    lines, values, point, comma = array("q"), array("d"), False, False
     for line, cells in rows:
-        values = []
-        for cell in (cells[i] if i < len(cells) else "" for i in columns):
-            marks.update(mark for mark in ".," if mark in cell)
+        if len(cells) > width:
+            raise InputError(
+                f"line {line}: has {len(cells)} cells, for {width} columns; head every column, "
+                "and where commas part the cells, write 0.5 and not 0,5"
+            )
+        lines.append(line)
+        for i in columns:
+            cell = number = cells[i] if i < len(cells) else ""
+            point = point or "." in cell
+            if delimiter != "," and "," in cell:
+                comma, number = True, cell.replace(",", ".")
             try:
-                value = (
-                    float(cell.replace(",", ".") if decimal_comma else cell) if cell else math.nan
-                )
+                value = float(number) if number else math.nan
             except ValueError:
                 value = math.inf
-            if math.isinf(value) or len(marks) > 1:
+            if math.isinf(value) or (point and comma):
                 raise InputError(
                     f"line {line}: {cell!r:.40} is not a plain number; write such as 1234.5, with "
                     "one decimal mark throughout and no units or thousands separators"
                 )
             values.append(value)
-        yield values
+    return lines, np.array(values).reshape(-1, len(columns)).T
+
+
+def _seconds(t: Array, lines: Sequence[int]) -> Array:
+    """Check the column of times, and return it in seconds from the start of the run."""
+    for wrong, complaint in [
+        (np.isnan(t), "the time is missing"),
+        (np.diff(t, prepend=-np.inf) < 0, "the time goes back; sort the rows by time"),
+        (t >= _LAST_DATE, "the time is too large; give it in seconds, not ms or ns"),
+    ]:
+        if wrong.any():
+            raise InputError(f"line {lines[int(wrong.argmax())]}: {complaint}")
+    return t - t[0] if t[0] >= FIRST_DATE else t

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -52,25 +53,26 @@ class RandomProfile:
     ) -> None:
         self._motion, self._step, self._start = motion, step, start
         self._seed, self._stream = seed, stream
-        self._block, self._knots = -1, np.empty(0)
+        self._before = [start]  # the knot before each block of a smooth motion, as far as is known
+        self._block = lru_cache(maxsize=2)(self._draw)
 
     def __call__(self, t: Array) -> Array:
         index, weights = stencil(self._motion, t, self._step)
         first, last = index.min() // _BLOCK, index.max() // _BLOCK
-        values = np.concatenate([self._draw(block) for block in range(first, last + 1)])
+        values = np.concatenate([self._block(block) for block in range(first, last + 1)])
         return np.asarray((values[index - first * _BLOCK] * weights).sum(axis=1))
 
-    def _draw(self, wanted: int) -> Array:
+    def _draw(self, block: int) -> Array:
         """Return a block of knots. Those of a smooth motion follow from the block before."""
-        earliest = 0 if self._block > wanted else self._block + 1
-        for block in range(earliest if self._motion.rate else wanted, wanted + 1):
-            stream = np.random.SeedSequence(self._seed, spawn_key=(self._stream, block))
-            shares = np.random.default_rng(stream).random(_BLOCK)
-            fixed = 0 if block or self._start is None else 2 if self._motion.rate else 1
-            after = float(self._knots[-1]) if block and self._motion.rate else self._start
-            drawn = knots(self._motion, shares[fixed:], self._step, after)
-            self._block, self._knots = block, np.r_[[after] * fixed, drawn]
-        return self._knots
+        smooth = bool(self._motion.rate)
+        while smooth and len(self._before) <= block:
+            self._before.append(float(self._block(len(self._before) - 1)[-1]))
+        stream = np.random.SeedSequence(self._seed, spawn_key=(self._stream, block))
+        shares = np.random.default_rng(stream).random(_BLOCK)
+        fixed = 0 if block or self._start is None else 2 if smooth else 1
+        after = self._before[block if smooth else 0]
+        drawn = knots(self._motion, shares[fixed:], self._step, after)
+        return np.concatenate([[after] * fixed, drawn])
 
 
 def _sine(arguments: list[str]) -> Profile:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from functools import lru_cache
 from typing import Any, Self
 
@@ -10,7 +11,8 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError, unknown_name
 from vdp_control.problem.problem import Problem
-from vdp_control.reading.assignments import as_text, assigned
+from vdp_control.problem.schema import Quantity, Signal
+from vdp_control.reading.assignments import as_text, assigned, split
 from vdp_control.reading.tables import SUFFIXES, read_columns
 from vdp_control.simulation.motion import EARLY
 from vdp_control.simulation.profiles import (
@@ -76,7 +78,10 @@ class Schedule:
         t = np.arange(start, stop) * self._problem.step
         rows = np.empty((len(t), len(self._profiles)))
         for column, (name, profile) in zip(rows.T, self._profiles.items(), strict=True):
-            column[:] = profile(t)
+            try:
+                column[:] = profile(t) if len(t) else 0
+            except InputError as error:  # a function's rows are not known until it is called
+                raise InputError(f"{self._setting}: {error}") from error
             if not (finite := np.isfinite(column)).all():
                 raise InputError(
                     f"{self._setting}: {name} is not finite at {t[finite.argmin()]:g} s"
@@ -96,16 +101,30 @@ class Schedule:
         """Return a profile for those of the names that `given` speaks of."""
         if callable(given):
             return self._of_function(given, names)
-        if isinstance(given, Mapping):
-            for name in given.keys() - set(names):
-                raise InputError(unknown_name("name", str(name), names))
-            return {k: self._read(given[k], [k], random)[k] for k in given if given[k] is not None}
-        if isinstance(given, list | tuple | np.ndarray) and _has_steps(given, len(names)):
-            return self._of_array(given, names)
+        if isinstance(given, os.PathLike):
+            return self._of_file(os.fspath(given), names)
+        if isinstance(given, Mapping) or hasattr(given, "columns"):  # or a data frame
+            profiles: dict[str, Profile] = {}
+            for name, form in given.items():
+                if name not in names:
+                    raise InputError(unknown_name("name", str(name), names))
+                profiles |= self._read(form, [name], random)
+            return profiles
+        if _is_sequence(given):
+            if _has_steps(given, len(names)):
+                return self._of_array(given, names)
+            if len(given) == len(names):
+                return self._read(dict(zip(names, given, strict=True)), names, random)
+            if len(given) > 1:
+                raise InputError(
+                    f"expected one value each for ({', '.join(names)}), or an array with a row a "
+                    f"step, not {len(given)} values"
+                )
         text = "" if given is None else as_text(given).strip()
         if text == "random":
             return {name: random[name] for name in names}
-        if text.lower().endswith(SUFFIXES) and ("=" not in text or os.path.isfile(text)):  # noqa: PTH113
+        is_single = not {"=", ","} & set(text) or os.path.isfile(text)  # noqa: PTH113
+        if text.lower().endswith(SUFFIXES) and is_single:
             return self._of_file(text, names)
         parts = assigned(text, names, "", str)
         if len(names) == 1 and [*parts.values()] == [text]:
@@ -116,14 +135,14 @@ class Schedule:
 
     def _of_file(self, path: str, names: Sequence[str]) -> dict[str, Profile]:
         problem = self._problem
-        angles = {
-            k: v.angle for part in (problem.quantities, problem.signals) for k, v in part.items()
-        }
+        known: dict[str, Quantity | Signal] = {**problem.quantities, **problem.signals}
+        angles = [name for name, entry in known.items() if entry.angle]
         if not names:
             raise InputError(f"{problem.name} has none to read from {path}")
+        columns = read_columns(os.path.expanduser(path), names, known, angles)  # noqa: PTH111
         return {
-            name: interpolated(*points, problem.step, angle=angles[name])
-            for name, points in read_columns(path, names, list(angles)).items()
+            name: interpolated(*points, problem.step, angle=name in angles)
+            for name, points in columns.items()
         }
 
     def _of_array(self, given: Any, names: Sequence[str]) -> dict[str, Profile]:
@@ -139,7 +158,8 @@ class Schedule:
     ) -> dict[str, Profile]:
         @lru_cache(maxsize=1)  # so that all the columns come from one call at each time
         def table(times: tuple[float, ...]) -> Array:
-            return _as_rows([*map(function, times)], names, "the function to return a row")
+            rows = [copy(function(t)) for t in times]  # it may fill the same array each time
+            return _as_rows(rows, names, "the function to return a row")
 
         def column(i: int) -> Profile:
             return lambda t: table(tuple(t.tolist()))[:, i]
@@ -147,11 +167,22 @@ class Schedule:
         return {name: column(i) for i, name in enumerate(names)}
 
 
+def possible_files(text: str) -> list[str]:
+    """Return every part of a written schedule that could be read as the name of a file."""
+    parts = [text.strip(), *split(text.strip().strip("[]"))]
+    parts += [part.partition("=")[2].strip() for part in parts]
+    return [*map(os.path.expanduser, parts)]
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple | range) or getattr(value, "ndim", 0) > 0
+
+
 def _has_steps(values: Any, width: int) -> bool:
     """Tell an array with a row a step from one value, or one form, for each name."""
-    if isinstance(values, np.ndarray) and not values.ndim:
-        return False
-    return (width == 1 and len(values) > 1) or any(map(np.ndim, values[:1]))
+    if not len(values):
+        return width > 0 and isinstance(values, np.ndarray)
+    return (width == 1 and len(values) > 1) or _is_sequence(next(iter(values)))
 
 
 def _as_rows(values: Any, names: Sequence[str], wanted: str) -> Array:
@@ -159,8 +190,10 @@ def _as_rows(values: Any, names: Sequence[str], wanted: str) -> Array:
     try:
         rows = np.array(values, float)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{expected}: {error}") from error
+        raise InputError(f"{expected}: {error!s:.120}") from error
+    if not len(rows):
+        raise InputError(f"{expected}; it is empty")
     rows = rows[:, None] if rows.ndim == 1 else rows
-    if rows.shape[1:] != (len(names),) or not len(rows):
+    if rows.shape[1:] != (len(names),):
         raise InputError(f"{expected}; a row has the shape {rows.shape[1:]}")
     return rows
