@@ -1,4 +1,6 @@
 import json
+import re
+import sys
 
 import numpy as np
 import pytest
@@ -88,3 +90,48 @@ def test_a_failed_solve_is_status_1_after_the_summary(vdp):
 def test_a_guard_without_a_model_is_refused(vdp):
     result = vdp("simulate", "van_der_pol", "--guard", "safe")
     assert (result.exit_code, "needs a model" in result.stderr) == (2, True)
+
+
+def test_the_page_of_a_run_with_signals_from_files(simulate, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.csv").write_text("t,x,y,obstacle_x,obstacle_y\n0,0,0,2,2\n1,0.5,0,2,1\n")
+    options = "--reference a.csv --signals a.csv --plant-signals 0,0.2 --duration 1 -o run.html"
+    summary = simulate("mobile_robot", *options.split())
+    assert summary["limits_exceeded_by"] == {"distance": pytest.approx(0.3, abs=1e-3)}
+    page = (tmp_path / summary["report"]).read_text(encoding="utf-8")
+    chapters = ["Summary", "Path", "States and outputs", "Tracking errors", "Signals", "Commands"]
+    assert re.findall("<h2.*?>(.*?)</h2>", page) == chapters
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        (["cart_pole", "--start", "spin=100", "--duration", 0.04], "the solve failed"),
+        (["--start", "1e200,0"], "ended early: the plant diverged"),
+    ],
+)
+def test_a_run_that_fails_still_gets_its_page(vdp, tmp_path, args, words):
+    assert vdp("simulate", *args, "-o", tmp_path / "run.html").exit_code == 1
+    assert words in (tmp_path / "run.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("verb", ["simulate", "run"])
+@pytest.mark.parametrize(
+    "args",
+    ["a.csv", "--model a.csv", "--reference a.csv", "--signals x=1,y=a.csv", "--bag new.html"],
+)
+def test_the_page_replaces_no_other_file(vdp, tmp_path, monkeypatch, verb, args):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.csv").write_text("0,1\n")
+    (tmp_path / "a.html").symlink_to("a.csv")
+    result = vdp(verb, *args.split(), "-o", "new.html" if "bag" in args else "a.html")
+    assert (result.exit_code, "cannot write" in result.stderr) == (2, True)
+
+
+def test_without_matplotlib_the_extra_is_named_before_the_run(vdp, tmp_path, monkeypatch):
+    for name in ("vdp_control.report.run_page", "vdp_control.report.page"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    result = vdp("simulate", "--bag", tmp_path / "bag", "-o", tmp_path / "run.html")
+    assert (result.exit_code, "] extra" in result.stderr) == (2, True)
+    assert not [*tmp_path.iterdir()]

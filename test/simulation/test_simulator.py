@@ -68,3 +68,18 @@ def test_rounding_is_not_reported_as_a_broken_limit(mpc):
     run = vc.simulate(narrow, mpc, duration=5, reference=0, start=[np.nextafter(1, 2), 0])
     assert run.x[:, 0].max() > 1
     assert run.summary()["limits_exceeded_by"] == {}
+
+
+def test_the_controller_is_told_some_signals_and_the_plant_has_its_own():
+    wind = {"wind": {"range": [-1, 1]}}
+    windy = PROBLEM.replace(signals=wind, dynamics={"x2": PROBLEM.dynamics["x2"].text + " + wind"})
+    told, actual = np.linspace(0, 0.2, 10), lambda t: -t / 10
+    run = vc.simulate(windy, vc.MPC(windy), duration=5, signals=told, plant_signals=actual)
+    np.testing.assert_array_equal(np.c_[run.told_signals, run.signals], np.c_[told, actual(run.t)])
+    np.testing.assert_allclose(run.x[1:], windy.advance(run.x, run.u, run.signals)[:-1], atol=1e-12)
+
+
+def test_divergence_keeps_the_steps_so_far(mpc):
+    with pytest.raises(vc.RunError, match="diverged") as caught:
+        vc.simulate(PROBLEM, mpc, start=[1e200, 0])
+    assert caught.value.run.x.tolist() == [[1e200, 0]]

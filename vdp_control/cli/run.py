@@ -1,11 +1,11 @@
 """`vdp run`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
-from vdp_control.cli.output import show
-from vdp_control.cli.scenario_options import check_solved, scenario_options
+from vdp_control.cli.scenario_options import page_writer, scenario_options, show_run
 
 
 @click.command()
@@ -22,7 +22,7 @@ from vdp_control.cli.scenario_options import check_solved, scenario_options
     default=10.0,
     help="Seconds to wait for a node that has stopped.",
 )
-def command(as_json: bool, **options: Any) -> None:
+def command(report: Path | None, as_json: bool, **options: Any) -> None:
     """Run the closed loop over ROS, each node in its own process.
 
     PROBLEM is a file or a bundled name. The default is the model's problem, or van_der_pol.
@@ -30,6 +30,8 @@ def command(as_json: bool, **options: Any) -> None:
     """
     from vdp_control.nodes.supervisor import run_graph
 
-    result = run_graph(**options, keep_interrupted=True).summary()
-    show(result | ({"bag": options["bag"]} if options["bag"] else {}), as_json)
-    check_solved(result["statuses"])
+    write_page = page_writer(report, options)
+    result = run_graph(**options, keep_interrupted=True)
+    summary = result.summary()
+    write_page(result.run, summary)
+    show_run(summary, as_json, bag=options["bag"], report=report)

@@ -4,13 +4,18 @@ The defaults of the settings are left to `simulation.scenario.Scenario`, which i
 for `--help`. An option that is not given arrives as None, which that class takes as left out.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from vdp_control.cli.options import json_option, seed_option
-from vdp_control.errors import RunError
+from vdp_control.cli.output import show
+from vdp_control.cli.pages import report_option
+from vdp_control.errors import InputError, RunError
+from vdp_control.reading.files import check_distinct
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -70,20 +75,41 @@ _OPTIONS = [
         "--estimate-disturbance", is_flag=True, help="Estimate and cancel an input disturbance."
     ),
     click.option("--estimate-steps", type=float, help="Time constant of that estimate, in steps."),
+    report_option(None),
     json_option,
 ]
 
 
 def scenario_options(command: Command) -> Command:
-    """Add problem, model, guard, max_iterations, bag, realtime, as_json and `Scenario`'s fields."""
+    """Add `Scenario`'s fields, and the options that choose the controller and the outputs."""
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
 
 
-def check_solved(statuses: dict[str, int]) -> None:
-    """Raise RunError if a solve failed in a run, given the counts of its statuses."""
+def page_writer(report: Path | None, options: Mapping[str, Any]) -> Callable[..., None]:
+    """Return what writes a run's page, if one is asked for. Call it before the run, to fail early.
+
+    `options` are the command's, and name the files that the page must not replace.
+    """
+    if report is None:
+        return lambda *_: None
+    from vdp_control.report.run_page import write_run_page
+    from vdp_control.simulation.schedule import possible_files
+
+    forms = (options[key] or "" for key in ("reference", "signals", "plant_signals"))
+    tables = [path for text in forms for path in possible_files(text)]
+    check_distinct(report, [options["problem"], options["model"], *tables])
+    if options["bag"] and Path(options["bag"]).resolve().is_relative_to(report.resolve()):
+        raise InputError(f"cannot write {report}: the bag needs that name")
+    return partial(write_run_page, report)
+
+
+def show_run(summary: dict[str, Any], as_json: bool, **written: str | Path | None) -> None:
+    """Print a run's summary and the files `written`. Raise RunError if a solve failed."""
     from vdp_control.control.loop import FAILED
 
+    show(summary | {key: str(path) for key, path in written.items() if path}, as_json)
+    statuses = summary["statuses"]
     if failed := sum(count for status, count in statuses.items() if FAILED in status):
         raise RunError(f"at {failed} of {sum(statuses.values())} steps {FAILED}")

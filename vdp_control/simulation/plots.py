@@ -11,18 +11,20 @@ from vdp_control.arrays import Array
 from vdp_control.figures import GREY, legend, panels
 from vdp_control.problem.problem import Problem
 from vdp_control.simulation.result import Run
+from vdp_control.simulation.traces import quantity_traces
 
 
 def tracking_figure(problem: Problem, runs: Mapping[str, Run]) -> Figure:
-    """Draw each state over time, with the reference of the first run."""
-    figure, axes = _time_panels(problem.state_names)
-    for i, ax in enumerate(axes):
-        for k, (label, run) in enumerate(runs.items()):
-            ax.plot(run.t, run.x[:, i], label=label, **_stroke(k))
-        _mark_limits(ax, problem.x_limits[i])
-    first = next(iter(runs.values()))
-    for i, ref in zip(problem.r_index, first.ref.T, strict=True):
-        axes[i].step(first.t, ref, where="post", color="black", ls="--", lw=1, label="reference")
+    """Draw each state and output over time, with the reference of the first run."""
+    figure, axes = _time_panels(problem.y_names)
+    for k, (label, run) in enumerate(runs.items()):
+        for ax, trace in zip(axes, quantity_traces(run), strict=True):
+            ax.plot(run.t, trace.values, label=label, **_stroke(k))
+            if k == 0 and trace.wanted is not None:
+                stroke: dict[str, Any] = {"color": "black", "ls": "--", "lw": 1, "zorder": 3}
+                ax.step(run.t, trace.wanted, where="post", label="reference", **stroke)
+    for ax, limits in zip(axes, problem.y_bounds, strict=True):
+        _mark_limits(ax, limits)
     return legend(figure)
 
 
@@ -40,10 +42,15 @@ def phase_figure(problem: Problem, runs: Mapping[str, Run]) -> Figure:
     """Draw a state against its derivative where that is a state, or else against the next."""
     names = problem.state_names
     pairs = [(n, problem.dynamics[n].text) for n in names if problem.dynamics[n].text in names]
-    pairs = [(a, b) for a, b in pairs if a != b] or [(names[0], problem.z_names[1])]
+    columns = (
+        *names,
+        *(f"ref.{name}" for name in problem.references),
+        *(f"prev.{name}" for name in problem.inputs),
+    )
+    pairs = [(a, b) for a, b in pairs if a != b] or [(columns[0], columns[1])]
     figure, axes = panels(len(pairs[:6]), columns=3, height=3.6)
     for ax, pair in zip(axes, pairs, strict=False):
-        i, j = map(problem.z_names.index, pair)
+        i, j = map(columns.index, pair)
         for k, (label, run) in enumerate(runs.items()):
             z = np.hstack([run.x, run.ref, run.u_prev])
             ax.plot(z[:, i], z[:, j], label=label, **_stroke(k))

@@ -5,16 +5,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.control.controller import Status
 from vdp_control.control.mpc import Plan
+from vdp_control.errors import RunError
 from vdp_control.problem.limits import LIMIT_TOLERANCE
 from vdp_control.problem.maths import Maths, over_rows
 from vdp_control.problem.problem import Problem
+
+if TYPE_CHECKING:
+    from vdp_control.figures import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +48,8 @@ class Run:
     """(n, ns): what the controller was told of them."""
     plans: Mapping[int, Plan] = field(default_factory=dict)
     """Some of the MPC's plans, by step. A recording does not hold them."""
+    plan_delay: float = 0.0
+    """Seconds from a step to the first state of its plan: the delay that is compensated."""
 
     @property
     def t(self) -> Array:
@@ -104,8 +110,27 @@ class Run:
             "compute_time": _named(["p50_us", "p99_us", "max_us"], microseconds),
         }
 
+    def plot(self, *names: str) -> "Figure":
+        """Draw the run: the path in the plane if there is one, and a panel for each of `names`.
+
+        The default is every state, output, signal and command. The result is a matplotlib figure,
+        which a notebook shows by itself.
+        """
+        try:
+            from vdp_control.simulation.run_plots import run_figure
+        except ModuleNotFoundError as error:
+            error.add_note("To plot, install vdp_control with its [train] extra.")
+            raise
+        return run_figure(self, names)
+
     def __repr__(self) -> str:
         return f"<Run of {self.problem.name}: {len(self.x)} steps>"
+
+
+class RunStoppedError(RunError):
+    """A simulation could not go on. `run` holds the steps so far: at least one."""
+
+    run: Run
 
 
 def _named(names: Sequence[str], values: Array) -> dict[str, float]:

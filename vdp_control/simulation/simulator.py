@@ -8,14 +8,15 @@ import numpy as np
 from tqdm import tqdm
 
 from vdp_control.arrays import Array
-from vdp_control.control.controller import Controller
+from vdp_control.control.controller import Controller, Status
 from vdp_control.control.loop import Answer, Loop
+from vdp_control.control.mpc import Plan
 from vdp_control.errors import InputError, RunError
 from vdp_control.problem.loading import ProblemLike, load_problem
 from vdp_control.problem.problem import Problem
 from vdp_control.reading.documents import validate
 from vdp_control.simulation.plant import Plant
-from vdp_control.simulation.result import Run
+from vdp_control.simulation.result import Run, RunStoppedError
 from vdp_control.simulation.scenario import Scenario
 from vdp_control.simulation.schedule import Schedule
 
@@ -44,7 +45,8 @@ def simulate(
         settings: the other fields of `Scenario`: duration, seed, start, u_prev, noise, disturbance,
             delay, parameters, compensate_delay, estimate_disturbance and estimate_steps.
 
-    Raises RunError if the plant's state stops being finite.
+    Raises RunError if the plant's state stops being finite, or if there is no command to send.
+    Unless that is at the first step, the error's `run` holds the steps so far.
     """
     problem, scenario = load_problem(problem), validate(Scenario, settings, "")
     problem.check_fits(controller.problem)
@@ -56,44 +58,59 @@ def simulate(
     feeds = [pair for pair in [(loop.on_reference, ref), (loop.on_signals, told)] if pair[1].size]
 
     x, u = np.empty((steps, problem.nx)), np.empty((steps + 1, problem.nu))
-    compute_time, statuses, plans = np.empty(steps), [], {}
+    compute_time = np.empty(steps)
+    statuses: list[Status] = []
+    plans: dict[int, Plan] = {}
     warnings: dict[str, None] = {}
     u[0], plan_every = loop.u_prev, -(-steps // PLANS_KEPT)
     period, began = round(problem.step * 1e9), time.monotonic()
-    for k in tqdm(range(steps), unit="step", delay=1, leave=False, disable=not progress):
-        if realtime:
-            time.sleep(max(began + k * problem.step - time.monotonic(), 0))
-        if k:
-            plant.step(u[k], actual[k - 1])
-        x[k] = measured = plant.measure()
-        for give, rows in feeds:
-            for row in range(k + ahead if k else 0, k + ahead + 1):
-                give(rows[row].tolist(), (row + 1) * period)  # a stamp of 0 would mean none
-        answer = loop.on_state(measured.tolist(), (k + 1) * period, 0.0)
-        if answer is None:
-            raise RunError(f"no command at {k * problem.step:g} s: {loop.fault}")
-        u[k + 1], compute_time[k] = answer.command, answer.compute_time
-        statuses.append(answer.status)
-        if loop.stager.far:
-            warnings |= dict.fromkeys(loop.warnings)
-        if k % plan_every == 0 and (plan := getattr(controller, "plan", None)):
-            plans[k] = plan
-        if observer:
-            observer(measured, answer)
-    return Run(
-        problem,
-        x,
-        ref[:steps],
-        u[:-1].copy(),
-        u[1:],
-        [status.source for status in statuses],
-        compute_time,
-        statuses,
-        [*warnings],
-        actual[:steps],
-        told[:steps],
-        plans,
-    )
+
+    def so_far() -> Run:
+        n = len(statuses)
+        return Run(
+            problem,
+            x[:n],
+            ref[:n],
+            u[:n].copy(),
+            u[1 : n + 1],
+            [status.source for status in statuses],
+            compute_time[:n],
+            statuses,
+            [*warnings],
+            actual[:n],
+            told[:n],
+            plans,
+            scenario.compensate_delay,
+        )
+
+    try:
+        for k in tqdm(range(steps), unit="step", delay=1, leave=False, disable=not progress):
+            if realtime:
+                time.sleep(max(began + k * problem.step - time.monotonic(), 0))
+            if k:
+                plant.step(u[k], actual[k - 1])
+            x[k] = measured = plant.measure()
+            for give, rows in feeds:
+                for row in range(k + ahead if k else 0, k + ahead + 1):
+                    give(rows[row].tolist(), (row + 1) * period)  # a stamp of 0 would mean none
+            answer = loop.on_state(measured.tolist(), (k + 1) * period, 0.0)
+            if answer is None:
+                raise RunError(f"no command at {k * problem.step:g} s: {loop.fault}")
+            u[k + 1], compute_time[k] = answer.command, answer.compute_time
+            statuses.append(answer.status)
+            if loop.stager.far:
+                warnings |= dict.fromkeys(loop.warnings)
+            if k % plan_every == 0 and (plan := getattr(controller, "plan", None)):
+                plans[k] = plan
+            if observer:
+                observer(measured, answer)
+    except RunError as error:
+        if not statuses:
+            raise
+        stopped = RunStoppedError(str(error))
+        stopped.run = so_far()
+        raise stopped from error
+    return so_far()
 
 
 def checked_steps(scenario: Scenario, problem: Problem) -> int:
