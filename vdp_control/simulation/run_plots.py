@@ -148,9 +148,10 @@ def draw_trace(ax: Axes, run: Run, trace: Trace) -> None:
         if shown.any():
             ax.plot(times[shown], values[shown], drawstyle=style, **_PLAN)
     ax.set_xlim(0, t[-1])
+    ax.locator_params(axis="x", steps=[1, 2, 5, 10])
     _frame(ax, trace)
-    ax.set_title(trace.name, loc="left", fontsize=10, fontweight="bold", pad=3)
-    ax.set_title(_caption(trace), loc="right", fontsize=8, color=GREY, pad=3)
+    ax.set_title(trace.name, loc="left", fontsize=10, fontweight="bold", pad=5)
+    ax.set_title(_caption(trace), loc="right", fontsize=8, color=GREY, pad=5)
     ax.tick_params(labelsize=8)
 
 
