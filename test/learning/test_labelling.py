@@ -63,7 +63,7 @@ def test_labelling_goes_on_without_a_writable_store(lag, labeller, store, caplog
 
 def test_another_solver_does_not_get_these_labels(lag, labeller, monkeypatch):
     labeller.label(lag, points(lag, 10))
-    monkeypatch.setattr(labelling.shared_mpc(lag).program, "fingerprint", "other code")
+    monkeypatch.setattr(labelling._follower(lag, 1), "fingerprint", "other code")
     labeller.label(lag, points(lag, 10))
     assert labeller.reused == 0
 

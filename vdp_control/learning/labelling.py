@@ -83,7 +83,7 @@ class Labeller:
         self, task: _Task, problem: Problem, rows: list[Array], size: int, solves: int
     ) -> list[Array]:
         """Apply `task` to `size` rows at a time, each worth `solves` commands."""
-        solver = shared_mpc(problem).program.fingerprint
+        solver = _follower(problem, 1).fingerprint
         subject = f"{self._release} {solver} {task.__name__} {problem.to_yaml()}".encode()
         paths, missing = [], {}
         answers: dict[Path, tuple[Array, ...]] = {}
@@ -153,10 +153,17 @@ def open_labeller(scheduler: str | None = None) -> Iterator[Labeller]:
         yield Labeller(folder, client)
 
 
+class _EpisodeMPC(MPC):
+    """An MPC for episodes and batches alone, which saves the seconds of compiling a call."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.kernel = problem, mpc_kernel(problem)
+
+
 @lru_cache(maxsize=4)
 def shared_mpc(problem: Problem) -> MPC:
-    """Return this process's MPC for episodes, which run on copies of it."""
-    return MPC(problem)
+    """Return this process's MPC for episodes, which run on copies of it. It cannot be called."""
+    return _EpisodeMPC(problem)
 
 
 def _follow(problem: Problem, paths: Array) -> tuple[Array, ...]:
