@@ -42,5 +42,10 @@ class Claim:
 
     def miss(self, z: Array, u: Array) -> Array:
         """Return how far z (..., nz) and u (..., nu) are from the target, in bands."""
-        distances = abs(errors_at(self.problem, z, u)[..., self.banded]) / self.band[self.banded]
+        problem, banded = self.problem, self.banded
+        if (banded < problem.nx).all() and not problem.y_angle[banded].any():
+            errors = z @ self.error_matrix.T  # the same, and many times faster
+        else:
+            errors = errors_at(problem, z, u)[..., banded]
+        distances = abs(errors) / self.band[banded]
         return np.asarray(distances.max(axis=-1, initial=0))
