@@ -176,7 +176,8 @@ def test_a_far_reference_is_reached_exactly():
     assert abs(run.error[-1]) < 1e-6
 
 
-def test_a_reference_stamped_far_ahead_is_named_and_dropped_by_disabling():
+@pytest.mark.parametrize("mend", [Loop.disable, lambda loop: loop.on_reference([0.9])])
+def test_a_reference_stamped_far_ahead_is_named_until_it_is_dropped(mend):
     loop = started()
     play(loop, [DATE], [0])
     loop.on_reference([0.1], round((DATE + STEP) * 1e9))
@@ -184,5 +185,5 @@ def test_a_reference_stamped_far_ahead_is_named_and_dropped_by_disabling():
     loop.on_reference([0.9], round((DATE + 3600) * 1e9))
     play(loop, [DATE + STEP], [STEP])
     assert "3600 s ahead" in loop.warnings[0]
-    loop.disable()
+    mend(loop)
     assert not loop.warnings

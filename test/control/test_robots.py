@@ -147,6 +147,28 @@ def test_tuning_compiles_nothing_and_gives_the_mpc_of_the_changed_problem(monkey
     assert abs(mpc(*arguments) - before).max() > 1e-2
 
 
+@pytest.mark.parametrize("limits", [None, [0.5, 1e9], [-1e20, 1e20]])
+def test_a_limit_that_is_lifted_or_very_far_has_no_effect(limits):
+    mpc = vc.MPC(ROBOT.replace(outputs={"distance": {"limits": [0.5, 9]}}))
+    mpc.tune(outputs={"distance": {"limits": limits}})
+    run = vc.simulate(ROBOT, mpc, reference=[1.5, 0], signals=[1, 1.5], duration=5)
+    assert run.u[0] == pytest.approx([0.2, 0])
+    assert abs(run.error[-1]).max() < 0.01
+
+
+def test_a_new_path_replaces_the_one_that_waits(mpc):
+    loop = Loop(mpc)
+    loop.on_signals([2, 2])
+    loop.on_state([0, 0, 0], 10**8, 0.0)
+    for k in range(100):
+        loop.on_reference([1.5, 0], (k + 1) * 10**8)
+    loop.on_reference([-1, 0], 12 * 10**8)
+    ref = ROBOT.split(loop.on_state([0, 0, 0], 2 * 10**8, 0.1).z)[1]
+    assert ref[:, 0].tolist() == [1.5] * 10 + [-1] * 16
+    loop.on_reference([0, 0])
+    assert not ROBOT.split(loop.on_state([0, 0, 0], 3 * 10**8, 0.2).z)[1].any()
+
+
 def test_tuning_reaches_batches_and_episodes_and_can_add_a_limit():
     mpc, z = vc.MPC(TURNTABLE), [[0, 2, 0]]
 

@@ -180,6 +180,20 @@ def test_a_slow_simulator_is_no_fault_and_a_missing_clock_is_named(robot):
     base.says(ERROR, "nothing advances /clock")
 
 
+def test_states_with_no_stamps_between_coarse_ticks_are_no_fault(robot):
+    base = Base(robot, use_sim_time=True)
+    began, clock, send = time.time(), robot.publisher(Clock, "/clock"), base.send
+    base.clock = lambda: 0
+
+    def tick():
+        clock.publish(Clock(clock=Time(seconds=5 + (time.time() - began) // 0.5 * 0.5).to_msg()))
+        send()
+
+    base.send = tick
+    base.until(lambda: [c.twist.linear.x != SAFE for c in base.commands[-20:]] == [True] * 20)
+    assert robot.seconds(base.commands[-1]) - robot.seconds(base.commands[-20]) < 30 * STEP
+
+
 def test_without_a_compiler_a_slow_controller_says_so(robot, tmp_path, monkeypatch):
     monkeypatch.setitem(os.environ, "CC", "absent")
     monkeypatch.setitem(os.environ, "XDG_CACHE_HOME", str(tmp_path))

@@ -9,6 +9,8 @@ from vdp_control.errors import InputError
 
 MAX_SCHEDULED = 10_000
 """How many messages can wait for their time."""
+MISTAKEN = 600 * 10**9
+"""Nanoseconds. A message that waits for this long after a newer one has a wrong stamp."""
 
 
 class Timeline:
@@ -36,6 +38,8 @@ class Timeline:
         positions = range(len(self.values)) if positions is None else positions
         if len(values) != len(positions) or not math.isfinite(sum(values)):
             raise InputError(f"expected {len(positions)} finite value(s), got {list(values)}")
+        if self._scheduled and (stamp or present):
+            self._supersede(positions, max(stamp, present))
         if stamp <= present:
             self._set(positions, values)
         elif len(self._scheduled) < MAX_SCHEDULED:
@@ -43,6 +47,16 @@ class Timeline:
         else:
             raise InputError(f"{MAX_SCHEDULED} messages already wait for their stamps")
         self.newest = stamp
+
+    def _supersede(self, positions: Sequence[int], stamp: int) -> None:
+        """Drop what waits for these entries, where a message that holds from `stamp` overrules it.
+
+        With preview that is all from its stamp on, since a new path replaces the old one.
+        """
+        first = stamp if self.lead else stamp + MISTAKEN
+        if self._scheduled[-1][0] >= first:
+            keep = set(positions).isdisjoint
+            self._scheduled = [each for each in self._scheduled if each[0] < first or keep(each[1])]
 
     def advance(self, stamp: int) -> None:
         """Put in force the values whose time has come."""

@@ -54,7 +54,7 @@ class SimulatedClock(SteadyClock):
     def __init__(self, node: BaseNode[ControllerParameters], step: float) -> None:
         self._spinner, self._step = node.spinner, step
         self._decode = Decoder(CLOCK, CLOCK_FIELDS).decode
-        self._time = self._latest = self._origin = 0
+        self._time = self._tick = self._latest = self._origin = 0
         self._ticked = math.inf  # until the first message of any kind
         self._intervals = deque([node.parameters.stall_timeout / SILENT_STEPS], maxlen=2)
         self._mark: tuple[float, int] | None = None
@@ -73,6 +73,11 @@ class SimulatedClock(SteadyClock):
     def stamp(self) -> int:
         return self._latest
 
+    def arrival(self) -> int:
+        """Estimate the time of a message with no stamp, which may come between two ticks."""
+        share = (self._spinner.woke - self._ticked) / self._intervals[-1] if self._tick else 0.0
+        return self._time + round(self._tick * min(share, 0.99))
+
     def has_stopped(self, real: float) -> bool:
         usual = max(self._step, min(self._intervals)) if self._mark else 0.0
         return real > self._ticked + max(PATIENCE, SILENT_STEPS * usual)
@@ -85,8 +90,9 @@ class SimulatedClock(SteadyClock):
         if self._mark is None or time < self._time:
             self._origin += self._latest - time
             self._latest, self._mark = time, (real, time)
-        else:
+        elif real > self._ticked:
             self._intervals.append(real - self._ticked)
+            self._tick = time - self._time
             if real >= self._mark[0] + PATIENCE:
                 self.slowdown = max((real - self._mark[0]) * NANO / (time - self._mark[1]), 1.0)
                 self._mark = real, time

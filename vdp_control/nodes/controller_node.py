@@ -78,7 +78,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
         ros.create_service(SetBool, "~/enable", self._on_enable)
         parameters.apply()
 
-        stamp = self._clock.stamp if self._on_sim_time else None
+        stamp = self._clock.arrival if isinstance(self._clock, SimulatedClock) else None
         # The first port paces the loop, so it is handled last.
         self._states = [StateSubscriber(self, port, stamp) for port in reversed(wiring.states)]
         self._starting = self._states.copy()

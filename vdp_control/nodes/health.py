@@ -110,7 +110,9 @@ class Health:
         if fault == TOO_SLOW and program and not program.compiled:
             return ["it is not compiled: install a C compiler"]
         if "stale" in fault and not isinstance(self._clock, SimulatedClock):
-            return ["for a simulator, set use_sim_time"]
+            return [
+                "to accept a lasting lag, disable and enable; for a simulator, set use_sim_time"
+            ]
         return []
 
     def _log(self, level: bytes, headline: str, notes: list[str]) -> None:

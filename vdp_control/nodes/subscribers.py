@@ -5,6 +5,7 @@ from typing import Any
 
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
+from vdp_control.messages.cdr import NANO
 from vdp_control.messages.ports import PortReader
 from vdp_control.messages.wiring import Port
 from vdp_control.nodes.base import BaseNode, message_type
@@ -80,7 +81,8 @@ class ReferenceSubscriber:
         self._reader, self._slots, self._depth = PortReader(port), port.slots, depth
         self.complaint = ""
         self._held: list[bytes] = []
-        self._newest, self._hears_latched = 0, node.simulated
+        self._newest = self._newest_latched = 0
+        self._hears_latched = node.simulated
         self._take = node.checked(port.topic, self._on_message)
         self._topic = node.subscribe(message_type(port), port.topic, self._on_live, depth)
 
@@ -107,12 +109,14 @@ class ReferenceSubscriber:
                 )
 
     def _on_live(self, raw: bytes) -> None:
-        self._newest = self._node.spinner.info["source_timestamp"]
-        self._on_message(raw)
+        self._newest = sent = self._node.spinner.info["source_timestamp"]
+        if not (sent and 0 <= self._newest_latched - sent < NANO):  # or it has come both ways
+            self._on_message(raw)
 
     def _on_latched(self, raw: bytes, info: dict[str, Any]) -> None:
         with self._node.spinner.lock:  # this is the executor's thread
             if info["source_timestamp"] > self._newest or not self._newest:
+                self._newest_latched = info["source_timestamp"]
                 self._take(raw)
 
     def _on_message(self, raw: bytes) -> None:
