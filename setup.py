@@ -32,7 +32,6 @@ setup(
     ],
     install_requires=[
         "casadi>=3.7",
-        "charset-normalizer",
         "click>=8.2",
         "filelock",
         "lz4",

@@ -9,9 +9,9 @@ from vdp_control.arrays import Array
 from vdp_control.native.program import Program
 from vdp_control.native.unit import Unit
 from vdp_control.native.values import FLOAT, Value
+from vdp_control.network.clipping import CommandLimits
 from vdp_control.network.file import Model
 from vdp_control.network.kernel import GraphKernel
-from vdp_control.network.limits import CommandLimits
 from vdp_control.network.runtime import open_session
 from vdp_control.network.translation import INPUT
 
@@ -25,7 +25,7 @@ _HEADER = """\
  * Model hash: {hash}
  *
  * Call policy_step every {step!r} s. It allocates nothing, keeps no state, and needs only libm.
- * There is no guard: it checks neither the trained region nor the state limits.
+ * There is no guard: it checks neither the trained region nor the hard limits.
  * The command is always finite and within its limits and rates. If an input or the network's
  * output is not finite, it moves to {substitute}. Do not compile with -ffast-math.
  *

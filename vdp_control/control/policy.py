@@ -11,9 +11,9 @@ from vdp_control.arrays import Array
 from vdp_control.control.controller import KernelController, Outcome, Status, check_rows
 from vdp_control.native.intrinsics import compiled
 from vdp_control.native.program import Program
+from vdp_control.network.clipping import CommandLimits
 from vdp_control.network.file import Model, read_model
 from vdp_control.network.kernel import GraphKernel
-from vdp_control.network.limits import CommandLimits
 from vdp_control.network.runtime import open_session
 from vdp_control.network.translation import INPUT
 from vdp_control.solver.codes import NETWORK, SAFE

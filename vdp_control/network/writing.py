@@ -13,7 +13,7 @@ import onnx
 from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
-from vdp_control.network.limits import inner_limits
+from vdp_control.network.clipping import inner_limits
 from vdp_control.network.network import Network
 from vdp_control.network.translation import INPUT, OUTPUT
 from vdp_control.problem.layout import Block
