@@ -56,7 +56,7 @@ def compare(label, problem, makers):
 
 def main():
     generated = {"SQP + DAQP": peers.sqp_daqp, "fatrop": peers.fatrop}
-    oscillator = vc.load_problem("van_der_pol", cost={"terminal": {"x1": 1}})
+    oscillator = vc.load_problem("van_der_pol")
     cases = {"van_der_pol": (oscillator, generated | {"do-mpc": peers.DoMpc})}
     cases |= {name: (vc.load_problem(name), generated) for name in OTHERS}
     rows = [row for name in sys.argv[1:] or cases for row in compare(name, *cases[name])]

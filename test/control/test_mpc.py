@@ -12,6 +12,7 @@ from scipy.optimize import linprog
 import vdp_control as vc
 from benchmarks.ipopt import Ipopt
 from vdp_control.simulation.episodes import draw_episodes, run_episodes
+from vdp_control.solver.riccati import DenseFactor
 
 ANSWERS = Path(__file__).parent / "answers"
 SET_POINTS = ["van_der_pol", "van_der_pol_speed_limit", "cart_pole", "stirred_tank", "quadcopter"]
@@ -68,11 +69,17 @@ def test_stored_answers_of_the_robots_warm_and_cold(name):
 
 
 @pytest.mark.parametrize("name", ["mobile_robot", "swing_up"])
-def test_where_there_are_several_minima_ours_is_nearly_always_the_stored_one(name):
+def test_where_there_are_several_minima_ours_is_nearly_always_the_stored_one_or_better(name):
     problem = vc.load_problem(name)
-    mpc = vc.MPC(problem)
-    gaps = [gap(problem, mpc(*arguments), u) for arguments, u in stored_steps(problem)]
-    assert sum(each >= 1e-4 for each in gaps) <= 4
+    mpc, ipopt, worse = vc.MPC(problem), Ipopt(problem), 0
+    for arguments, stored in stored_steps(problem):
+        u = mpc(*arguments)
+        if gap(problem, u, stored) >= 1e-4:
+            ipopt(*arguments)
+            theirs = ipopt.cost
+            assert gap(problem, u, ipopt(*arguments, start=mpc.plan)) < 1e-4
+            worse += ipopt.cost > theirs * (1 + 1e-6)
+    assert worse <= 4
 
 
 def random_problem(seed):
@@ -176,8 +183,10 @@ def random_robot(seed):
 def test_random_problems_agree_with_ipopt(make, seed):
     problem = make(seed)
     mpc, ipopt = vc.MPC(problem), Ipopt(problem)
-    other_minima = solved = 0
-    for z in scattered(problem, 10):
+    worse_minima = solved = 0
+    for k, z in enumerate(scattered(problem, 40)):
+        if k >= 10 and solved > 1:
+            break
         arguments = problem.split(z)
         u, expected = mpc(*arguments), ipopt(*arguments)
         if expected is None:
@@ -185,11 +194,22 @@ def test_random_problems_agree_with_ipopt(make, seed):
             continue
         assert mpc.status.outcome == vc.Outcome.SOLVED
         if gap(problem, u, expected) >= 1e-4:
-            other_minima += 1  # both solvers are local: IPOPT must then confirm our minimum
+            theirs = ipopt.cost  # both solvers are local: IPOPT must then confirm our minimum
             expected = ipopt(*arguments, start=mpc.plan)
+            worse_minima += ipopt.cost > theirs
         assert gap(problem, u, expected) < 1e-4
         solved += 1
-    assert other_minima <= 1 < solved
+    assert worse_minima <= 1 < solved
+
+
+def test_a_large_dense_plant_agrees_with_ipopt():
+    problem = vc.load_problem("chain", horizon=8)
+    mpc, ipopt = vc.MPC(problem), Ipopt(problem)
+    assert isinstance(mpc.kernel.stage.riccati, DenseFactor)
+    starts, references = draw_episodes(problem, 3, 1, np.random.default_rng(0))
+    for x, ref in zip(starts, references[:, 0], strict=True):
+        arguments = x, ref, problem.u_trim
+        assert gap(problem, mpc(*arguments), ipopt(*arguments)) < 1e-4
 
 
 def test_infeasible_limits_are_named_and_violated_least():

@@ -106,6 +106,13 @@ def test_a_damaged_library_is_built_again(wrapper, folder, damage):
     assert runs() == 2
 
 
+def test_a_long_compilation_is_announced_and_a_cached_one_is_not(caplog):
+    source = SEVEN + " " * library.LONG_SOURCE
+    for _ in range(2):
+        assert load_library(source).entry() == 7
+    assert caplog.text.count("Compiling this problem, once") == 1
+
+
 def test_no_writable_home_or_tmp_is_needed(monkeypatch, wrapper, tmp_path, caplog):
     runs = wrapper()
     (tmp_path / "file").write_text("not a folder")

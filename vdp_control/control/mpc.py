@@ -81,7 +81,13 @@ class MPC(KernelController):
             self.kernel,
             self.program.view,
         )
-        self.problem.check_fits(problem)
+        try:
+            self.problem.check_fits(problem)
+        except InputError as error:
+            raise InputError(
+                "tune cannot change the step, the names or the rows of preview, as a new horizon "
+                "would: make a new MPC"
+            ) from error
         self.__dict__.pop("_batch", None)
         if not kernel.stage.structure.holds(problem):
             settings = int(kernel.max_iterations[0]), float(kernel.tolerance[0])

@@ -34,6 +34,12 @@ class Coefficients:
         outputs = [ca.SX(y.sparsity(), part) for y, part in zip(outputs, parts, strict=True)]
         return traced([ca.vertcat(self._settings, earlier, *names), *inputs], outputs)
 
+    def place(self, terms: ca.SX) -> slice:
+        """Return where `values` will hold these functions of the settings."""
+        start = sum(term.numel() for term in self._terms)
+        self._terms.append(terms.reshape((-1, 1)))
+        return slice(start, start + terms.numel())
+
     def values(self, settings: Array) -> Array:
         """Return the first argument of all the kernels traced so far, for these settings."""
         terms = ca.Function("terms", [self._settings], [ca.vertcat(*self._terms)])

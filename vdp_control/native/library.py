@@ -22,6 +22,8 @@ from vdp_control.native.compiler import (
 from vdp_control.reading.files import cache_folder, read_cached, write_cached
 
 CPU_FIELDS = ("vendor_id", "cpu family", "model", "flags", "Features", "CPU part", "isa")
+LONG_SOURCE, BYTES_A_SECOND = 350_000, 150_000
+_COMPILING = "Compiling this problem, once. That takes about %.0f s on a desktop computer."
 _SLOWER = "the answers are the same, but much slower"
 
 _in_memory: dict[Path, ctypes.CDLL] = {}
@@ -54,6 +56,8 @@ def load_library(source: str) -> ctypes.CDLL | None:
             locked.enter_context(FileLock(path.with_suffix(".lock")))
         if content := read_cached(path):
             return _load(path, content, on_disk=True)
+        if len(source) > LONG_SOURCE:
+            logging.getLogger(__name__).warning(_COMPILING, len(source) / BYTES_A_SECOND)
         if content := compile_library(command, source, folder):
             return _load(path, content, on_disk=write_cached(path, content))
     _say_once(f"The C compiler has no writable folder: {_SLOWER}. Set $TMPDIR to one.")

@@ -10,7 +10,10 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.native.values import KernelError, literal
 
-LONG, PIECE = 4000, 400
+_ALWAYS = "inline __attribute__((always_inline))"
+SHORT = 100
+"""A function of fewer operations is always inlined, so that its arrays can stay in registers."""
+LONG, PIECE = 3000, 300
 """A function of LONG operations or more is compiled PIECE operations at a time."""
 _NOT_IN_LIBM = {
     ca.OP_SQ: "{0} * {0}",
@@ -26,6 +29,8 @@ class Traced:
 
     A column is stored whole. A matrix is stored as its structural nonzeros, column by column.
     """
+
+    _type = "double"
 
     def __init__(self, function: ca.Function) -> None:
         self.function = function
@@ -47,55 +52,70 @@ class Traced:
         take to allocate registers grows with the square of a function's length.
         """
         f = self.function
-        operations, outputs = _operations(f)
+        operations, outputs = self._operations()
         size = LONG if len(operations) < LONG else PIECE
         piece = {k: i // size for i, k in enumerate(operations)}
-        crossing = [i for k, (_, ins) in operations.items() for i in ins if piece[i] != piece[k]]
+        used = ((i, k) for k, (_, ins) in operations.items() for i in ins if isinstance(i, int))
+        crossing = [i for i, k in used if piece[i] != piece[k]]
         slots = {k: f"w[{i}]" for i, k in enumerate(dict.fromkeys([*crossing, *outputs.values()]))}
         inputs = [f"x{i}" for i in range(f.n_in())]
         parameters = "".join(f"const double *{x}, " for x in inputs)
-        kind = (
-            "inline __attribute__((always_inline))" if size > PIECE else "__attribute__((noinline))"
-        )
         lines, calls = [], []
         for n, members in groupby(operations, piece.get):
-            lines.append(f"static {kind} void {name}_{n}({parameters}double *restrict w) {{")
+            kind = _ALWAYS if size > PIECE else "__attribute__((noinline))"
+            lines.append(f"static {kind} void {name}_{n}({parameters}{self._type} *restrict w) {{")
             for k in members:
                 form, ins = operations[k]
-                value = form.format(*(f"a{i}" if piece[i] == n else slots[i] for i in ins))
+                operands = (
+                    i if isinstance(i, str) else f"a{i}" if piece[i] == n else slots[i] for i in ins
+                )
                 store = f" {slots[k]} = a{k};" if k in slots else ""
-                lines.append(f"    const double a{k} = {value};{store}")
+                lines.append(f"    const {self._type} a{k} = {form.format(*operands)};{store}")
             lines.append("}")
             calls.append(f"    {name}_{n}({', '.join([*inputs, 'w'])});")
         results = ", ".join(f"double *y{i}" for i in range(f.n_out()))
-        lines += [f"static inline void {name}({parameters}{results}) {{"]
-        lines += [f"    double w[{len(slots) + 1}];", *calls]
+        kind = _ALWAYS if len(operations) < SHORT else "inline"
+        lines += [f"static {kind} void {name}({parameters}{results}) {{"]
+        lines += [f"    {self._type} w[{len(slots) + 1}];", *calls]
         lines += [f"    {target} = {slots[k]};" for target, k in outputs.items()]
         return "\n".join([*lines, "}\n"])
 
+    def _operations(self) -> tuple[dict[int, tuple[str, list[int | str]]], dict[str, int]]:
+        """Return each operation's C template and operands, and the operation behind each output.
 
-def _operations(f: ca.Function) -> tuple[dict[int, tuple[str, list[int]]], dict[str, int]]:
-    """Return each operation's C template and operands, and the operation behind each output."""
-    operations: dict[int, tuple[str, list[int]]] = {}
-    held: dict[int, int] = {}
-    outputs, forms, nodes = {}, dict(_NOT_IN_LIBM), f.instructions_sx()
-    for k in range(f.n_instructions()):
-        op, ins, outs = f.instruction_id(k), f.instruction_input(k), f.instruction_output(k)
-        if op in _NOT_IN_C:
-            raise KernelError(f"CasADi's {_NOT_IN_C[op]} has no form in C")
-        if op == ca.OP_OUTPUT:
-            outputs[f"y{outs[0]}[{outs[1]}]"] = held[ins[0]]
-            continue
-        if op == ca.OP_INPUT:
-            operations[k] = f"x{ins[0]}[{ins[1]}]", []
-        elif op == ca.OP_CONST:
-            operations[k] = literal(f.instruction_constant(k)).code, []
-        else:
-            if op not in forms:
-                forms[op] = ca.print_operator(nodes[k], ["{0}", "{1}"][: len(ins)])
-            operations[k] = forms[op], [held[i] for i in ins]
-        held[outs[0]] = k  # CasADi reuses its registers
-    return operations, outputs
+        An operand is an earlier operation, or the C for an input or a constant.
+        """
+        f = self.function
+        operations: dict[int, tuple[str, list[int | str]]] = {}
+        held: dict[int, int | str] = {}  # by CasADi's registers, which it reuses
+        outputs, forms, nodes = {}, {}, f.instructions_sx()
+        for k in range(f.n_instructions()):
+            op, ins, outs = f.instruction_id(k), f.instruction_input(k), f.instruction_output(k)
+            if op in _NOT_IN_C:
+                raise KernelError(f"CasADi's {_NOT_IN_C[op]} has no form in C")
+            if op == ca.OP_OUTPUT:
+                if isinstance(source := held[ins[0]], str):  # read it before any output is stored
+                    operations[k], source = ("{0}", [source]), k
+                outputs[self._element(f"y{outs[0]}", outs[1])] = source
+            elif op == ca.OP_INPUT:
+                held[outs[0]] = self._element(f"x{ins[0]}", ins[1], argument=ins[0])
+            elif op == ca.OP_CONST:
+                held[outs[0]] = self._constant(literal(f.instruction_constant(k)).code)
+            else:
+                if op not in forms:
+                    libm = ca.print_operator(nodes[k], ["{0}", "{1}"][: len(ins)])
+                    forms[op] = self._form(op, _NOT_IN_LIBM.get(op, libm), len(ins))
+                operations[k], held[outs[0]] = (forms[op], [held[i] for i in ins]), k
+        return operations, outputs
+
+    def _element(self, array: str, index: int, *, argument: int = -1) -> str:
+        return f"{array}[{index}]"
+
+    def _constant(self, code: str) -> str:
+        return f"({code})"
+
+    def _form(self, op: int, scalar: str, arity: int) -> str:
+        return scalar
 
 
 def trace(maths: Callable[..., Any], *shapes: int | ca.Sparsity) -> Traced:

@@ -15,7 +15,7 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.problem.discretisation import rk4
 from vdp_control.problem.problem import Problem
-from vdp_control.reading.formulas import FUNCTIONS
+from vdp_control.reading.formulas import FUNCTIONS, Functions
 
 _CASADI_NAMES = {"abs": "fabs", "min": "fmin", "max": "fmax"}
 SYMBOLIC_FUNCTIONS = {name: getattr(ca, _CASADI_NAMES.get(name, name)) for name in FUNCTIONS}
@@ -42,7 +42,13 @@ class Tuning(NamedTuple):
 class Maths:
     """The functions of one problem, by default with its own numbers."""
 
-    def __init__(self, problem: Problem, tuning: Tuning | None = None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        tuning: Tuning | None = None,
+        functions: Functions = SYMBOLIC_FUNCTIONS,
+    ) -> None:
+        self._functions = functions
         self.problem, self.tuning = problem, tuning or Tuning.of(problem)
         values = ca.vertsplit(ca.SX(self.tuning.parameters)) if problem.parameters else []
         self._parameters = {
@@ -52,7 +58,7 @@ class Maths:
 
     def slope(self, x: ca.SX, u: ca.SX, s: ca.SX) -> ca.SX:
         """Return x', per second."""
-        return _column(self.problem.derivative(x, u, SYMBOLIC_FUNCTIONS, self._parameters, s))
+        return _column(self.problem.derivative(x, u, self._functions, self._parameters, s))
 
     def substep(self, x: ca.SX, u: ca.SX, s: ca.SX, seconds: Any) -> ca.SX:
         """Return the state after one Runge-Kutta step."""
@@ -66,7 +72,7 @@ class Maths:
 
     def outputs(self, x: ca.SX, u: ca.SX, s: ca.SX) -> ca.SX:
         """Return y."""
-        values = self.problem.output_values(x, u, SYMBOLIC_FUNCTIONS, self._parameters, s)
+        values = self.problem.output_values(x, u, self._functions, self._parameters, s)
         return ca.vertcat(x, _column(values))
 
     def outputs_of_step(self, x: ca.SX, u: ca.SX, s: ca.SX, x_next: ca.SX, s_next: ca.SX) -> ca.SX:
@@ -83,11 +89,9 @@ class Maths:
 
     def sensors(self, x: ca.SX, s: ca.SX) -> ca.SX:
         """Return what the sensors would read, without noise."""
-        values = self.problem.values(
-            x, self.problem.u_trim, SYMBOLIC_FUNCTIONS, self._parameters, s
-        )
+        values = self.problem.values(x, self.problem.u_trim, self._functions, self._parameters, s)
         sensors = self.problem.sensors.values()
-        return _column([sensor.formula(values, SYMBOLIC_FUNCTIONS) for sensor in sensors])
+        return _column([sensor.formula(values, self._functions) for sensor in sensors])
 
     def difference(self, a: ca.SX, b: ca.SX) -> ca.SX:
         """Return a - b for two states or two y, with angles taken the short way round."""

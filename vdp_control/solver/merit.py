@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from vdp_control.problem.limits import LIMIT_TOLERANCE
 from vdp_control.solver.qp import QP
 
 SMOOTH = 0.01
@@ -21,8 +22,8 @@ class Merit:
         qp = self.qp
         for k in range(qp.N):
             qp.stage.costate(
-                qp.coefficients[int(k == qp.N - 1)], qp.V[k + 1], qp.r[k], qp.G[k], qp.bend[k],
-                qp.dw[k], qp.dw[k + 1], qp.μ[k], self.λ[k],
+                qp.coefficients[int(k == qp.N - 1)], qp.V[k + 1], qp.p[k + 1], qp.r[k],
+                qp.G[k], qp.bend[k], qp.dw[k], qp.dw[k + 1], qp.μ[k], self.λ[k],
             )  # fmt: skip
 
     def update_penalties(self, remember: bool) -> None:
@@ -36,6 +37,22 @@ class Merit:
                 old = self._row_penalty[k, j] if remember else 0.0
                 new = min(1.5 * qp.μ[k, j], qp.penalty[j])
                 self._row_penalty[k, j] = max(new, (old + new) / 2)
+
+    def promised(self) -> float:
+        """Return the cost and the penalties that the QP expects after its step."""
+        qp = self.qp
+        total, shares = 0.0, np.empty(2)
+        for k in range(qp.N):
+            numbers = qp.coefficients[int(k == qp.N - 1)]
+            qp.stage.shares(numbers, qp.r[k], qp.G[k], qp.dw[k], qp.dw[k + 1], shares)
+            total += shares[0] + shares[1]
+            for j in range(qp.rows):
+                excess = max(qp.c_new[k, j], 0.0)
+                if qp.soft(j):
+                    total += qp.stiffness[j] * excess * excess / 2
+                elif qp.is_elastic[j] and excess > LIMIT_TOLERANCE:
+                    total += qp.penalty[j] * excess
+        return total
 
     def value(self) -> float:
         """Return the merit of the plan as it stands."""

@@ -9,8 +9,6 @@ from vdp_control.problem.problem import Problem
 
 SOFT_SHARE = 1e-3
 """Of a soft limit's weight, when the largest weight is chosen by which the cost is divided."""
-FAR = 1e9
-"""In ranges: where a limit goes that has been lifted."""
 
 
 class Numbers(NamedTuple):
@@ -29,7 +27,7 @@ class Numbers(NamedTuple):
     effort: Any
     trim: Any
     bounds: Any
-    """Of each limit row, in ranges."""
+    """Of each limit row, in ranges. It is infinite if the limit has been lifted."""
     stiffness: Any
     """Of each limit row: the weight of a soft limit, and 0 for a hard one."""
 
@@ -47,6 +45,7 @@ class Structure:
         rows: which of the possible rows exist.
         row_entry: for each of them, the entry of y that it limits, or -1 for an input.
         row_is_soft: for each of them, bool.
+        row_is_elastic: likewise, whether it is a hard limit on y, which may be impossible to meet.
     """
 
     def __init__(self, problem: Problem) -> None:
@@ -61,6 +60,7 @@ class Structure:
         entries = _by_row(np.arange(p.ny), np.full(p.nu, -1))
         self.row_entry = constant(entries[self.rows], np.int64)
         self.row_is_soft = constant(_by_row(p.w_soft, np.zeros(p.nu))[self.rows] > 0, bool)
+        self.row_is_elastic = constant((self.row_entry >= 0) & ~self.row_is_soft, bool)
 
     def holds(self, other: Problem) -> bool:
         """Say whether another problem differs from this one in `Numbers` alone."""
@@ -80,8 +80,7 @@ class Structure:
         of_y = np.max([p.w_track, p.w_terminal, SOFT_SHARE * p.w_soft], axis=0) * y_scale**2
         largest = max(of_y.max(), (np.maximum(p.w_move, p.w_effort) * u_scale**2).max()) or 1.0
         track = np.where(terminal & ~p.y_uses_input, p.w_terminal, p.w_track)
-        middle = _by_row(p.y_range.mean(axis=1) / y_scale, np.zeros(p.nu))
-        bounds = np.minimum(_bounds(p) / _by_row(y_scale, u_scale), abs(middle) + FAR)
+        bounds = _bounds(p) / _by_row(y_scale, u_scale)
         soft = _by_row(p.w_soft * y_scale**2, np.zeros(p.nu))[self.rows] / largest
         return Numbers(
             np.array([*p.parameters.values()]),

@@ -4,7 +4,7 @@ from math import inf, isfinite, tau
 
 import numpy as np
 
-from vdp_control.arrays import Array
+from vdp_control.arrays import Array, constant
 from vdp_control.problem.problem import Problem
 from vdp_control.solver.qp import QP
 
@@ -28,17 +28,18 @@ class Trajectory:
     def __init__(self, qp: QP) -> None:
         self.qp, self.stage, problem = qp, qp.stage, qp.stage.problem
         self.N, self.nx, self.n = qp.N, qp.stage.nx, qp.stage.n
-        self.substeps, self.nr = problem.substeps, problem.nr
+        self.nr = problem.nr
         self.measured, self.defect = np.zeros(self.n), np.zeros(1)
         self.exogenous: Array = np.zeros(problem.layout.exogenous.shape)
-        self.outdated, self._curved = np.zeros(1, bool), np.zeros(1, bool)
+        self.outdated = np.zeros(1, bool)
+        self._bent = constant(self.stage.integrator.curved, np.int64)
         self._previewed = int(problem.layout.lookahead > 0)
         self._periodic = tuple(np.flatnonzero(problem.x_periodic).tolist())
         dynamics = set().union(*(problem.sources["dynamics", name] for name in problem.states))
         self._driving = tuple(i for i, s in enumerate(problem.signals, self.nr) if s in dynamics)
         self._linearised_for = np.zeros((self.N, problem.nr + problem.ns))
         self._moved, self._moved_model = np.zeros_like(qp.w), np.zeros_like(qp.model)
-        self._box, self._idle_input = np.zeros((self.n, 2)), np.zeros(problem.nu)
+        self.box, self._idle_input = np.zeros((self.n, 2)), np.zeros(problem.nu)
         self._turn, self._limited_middle = np.zeros(self.nx), np.zeros(self.nx)
 
     def settings(self, p: Problem) -> list[tuple[Array, Array]]:
@@ -48,11 +49,16 @@ class Trajectory:
         forgets = (p.w_move == 0) & (p.u_max_change == inf)  # then u_prev says nothing
         limits = np.where(p.y_limits_repeat[:, None], p.y_bounds, np.nan)[: self.nx]
         return [
-            (self._box, box / scale[:, None]),
+            (self.box, box / scale[:, None]),
             (self._idle_input, np.where(forgets, p.u_trim / scale[self.nx :], np.nan)),
             (self._turn, tau / scale[: self.nx]),
             (self._limited_middle, limits.mean(axis=1) / scale[: self.nx]),
         ]
+
+    def outdate(self) -> None:
+        """Have the next start make all the models anew."""
+        self.outdated[0] = True
+        self._forget_curvature()
 
     def start(self, warm: bool) -> None:
         """Reuse the last plan, moved on by a step if that is nearer, or else begin a new one.
@@ -91,7 +97,7 @@ class Trajectory:
         """
         qp, nx = self.qp, self.nx
         for angle in self._periodic:
-            self._turn_towards(angle, (self._box[angle, 0] + self._box[angle, 1]) / 2)
+            self._turn_towards(angle, (self.box[angle, 0] + self.box[angle, 1]) / 2)
         qp.w[0] = self.measured
         for i in range(self.n - nx):
             if isfinite(self._idle_input[i]):
@@ -108,13 +114,23 @@ class Trajectory:
         self._forget_curvature()
 
     def _shift(self) -> None:
-        qp, last = self.qp, self.N - 1
-        for k in range(last):
+        """Drop the first stage, and take twice the one that moves least, models and all.
+
+        The last stages are shaped by the end of the horizon, and so they stay last. With preview
+        they are shaped by the time too, and it is the very last that is taken twice.
+        """
+        qp, twice, least = self.qp, self.N - 1, inf
+        for k in range(self.N - 1, 0 if not self._previewed else self.N - 1, -1):
+            motion = 0.0
+            for i in range(self.n):
+                motion += abs(qp.w[k + 1, i] - qp.w[k, i])
+            if motion < least:
+                twice, least = k, motion
+        for k in range(twice):
             qp.w[k] = qp.w[k + 1]
             qp.μ[k] = qp.μ[k + 1]
             self._copy_model(k, k + 1)
-        qp.w[last] = qp.w[last + 1]
-        self._linearise(qp.w, qp.model, last, self.N)
+        qp.w[twice, self.nx :] = qp.w[twice + 1, self.nx :]
         self._forget_curvature()
 
     def _copy_model(self, to: int, source: int) -> None:
@@ -168,17 +184,17 @@ class Trajectory:
         """
         qp, e = self.qp, self.exogenous
         here, there = np.empty(self.n), np.empty(self.n)
-        self._curved[0] = True
-        for i in range(self.n):
+        self.qp.is_curved[0] = True
+        for i in range(len(self._bent)):
             self._moved[:] = qp.w
             for k in range(self.N + 1):
-                self._moved[k, i] += DIFFERENCE_STEP
+                self._moved[k, self._bent[i]] += DIFFERENCE_STEP
             self._linearise(self._moved, self._moved_model, 0, self.N)
             for k in range(self.N):
                 self.stage.pull_back(qp.model[k], λ[k], here)
                 self.stage.pull_back(self._moved_model[k], λ[k], there)
-                for j in range(self.n):
-                    second = (there[j] - here[j]) / DIFFERENCE_STEP
+                for j in range(len(self._bent)):
+                    second = (there[self._bent[j]] - here[self._bent[j]]) / DIFFERENCE_STEP
                     qp.curvature[k, i, j] = second if isfinite(second) else 0.0
         for k in range(self.N if qp.bend.shape[1] else 0):
             self.stage.curve(
@@ -189,30 +205,24 @@ class Trajectory:
                 qp.bend[k, j] = qp.bend[k, j] if isfinite(qp.bend[k, j]) else 0.0
 
     def _forget_curvature(self) -> None:
-        if self._curved[0]:
-            self._curved[0] = False
+        if self.qp.is_curved[0]:
+            self.qp.is_curved[0] = False
             self.qp.curvature[:] = 0.0
             self.qp.bend[:] = 0.0
 
     def _clip(self, w: Array, first: int) -> None:
         """Bring a node's entries from `first` on into the states' ranges and the inputs' limits."""
         for i in range(first, self.n):
-            w[i] = min(max(w[i], self._box[i, 0]), self._box[i, 1])
+            w[i] = min(max(w[i], self.box[i, 0]), self.box[i, 1])
 
     def _linearise(self, w: Array, models: Array, first: int, end: int) -> None:
-        """Integrate the stages from `first` up to `end` abreast, so that the CPU overlaps them."""
-        for k in range(first, end):
-            self.stage.begin(self.qp.coefficients[0], w[k, : self.nx], models[k])
-            for j in self._driving:
-                self._linearised_for[k, j] = self.exogenous[k * self._previewed, j]
-        for _ in range(self.substeps):
+        """Write the models of the stages from `first` up to `end`."""
+        for j in self._driving:
             for k in range(first, end):
-                self.stage.substep(
-                    self.qp.coefficients[0], models[k], w[k + 1, self.nx :],
-                    self.exogenous[k * self._previewed], models[k],
-                )  # fmt: skip
-        for k in range(first, end):
-            self.stage.finish(self.qp.coefficients[0], models[k], models[k])
+                self._linearised_for[k, j] = self.exogenous[k * self._previewed, j]
+        self.stage.integrator.linearise(
+            self.qp.coefficients[0], w, self.exogenous, models, first, end
+        )
 
     def _update_residuals(self) -> None:
         qp, e = self.qp, self.exogenous

@@ -1,0 +1,199 @@
+"""Other starts, for a plan that is a local minimum and yet looks poor.
+
+A robot at rest gains nothing, to first order, by turning, nor a stopped propeller by starting. A
+plan can also wait behind an obstacle, or swing a pole the wrong way. No derivative shows the better
+plan, so the solver tries a few others: the plant's responses to inputs that jump at random. Most
+are dropped after one QP, which promises no gain. The tries become rarer while they find nothing.
+"""
+
+from math import inf
+
+import numpy as np
+
+from vdp_control.arrays import Array
+from vdp_control.solver.codes import FAILED, SOLVED
+from vdp_control.solver.iteration import Iteration
+
+NEGLIGIBLE, LARGE = 5e-7, 2e-4
+"""A stage's tracking costs at which the largest weight sees errors of 0.1% and 2% of a range."""
+PROGRESS = 0.5
+"""A plan has stalled if its last stage keeps more than this share of its first one's cost."""
+IDLE = POWERLESS = 1e-3
+"""Of the errors' cost: what the inputs cost in an idle plan, and what the whole span of a
+powerless input would change."""
+TURNED_AWAY = 1.0
+"""Radians of error, from which the other way round may be the better."""
+GAIN = 0.97
+"""Another plan must cost less than this share of the present one."""
+TRIES, ITERATIONS, ITERATIONS_IN_ALL = 8, 25, 25
+"""The most tries in a call, the iterations of a round, and those after which none begins."""
+LONGEST_WAIT = 256
+"""Calls between two tries, while the same difficulty lasts."""
+DRAWS = 16
+"""Where an angle wraps, a start is the cheapest of this many, since no QP can screen it."""
+PIECES = 3
+
+
+class Restarts:
+    """Decides when to try other starts, and keeps the best plan."""
+
+    def __init__(self, iteration: Iteration) -> None:
+        self.iteration, self.trajectory, qp = iteration, iteration.trajectory, iteration.qp
+        self.qp, structure, problem = qp, qp.stage.structure, qp.stage.problem
+        entries = enumerate(structure.row_entry.tolist())
+        self._obstacles = tuple(
+            j for j, i in entries if i >= problem.nx and not problem.y_uses_input[i]
+        )
+        weighted = problem.y_angle & (problem.w_track + problem.w_terminal > 0)
+        self._angles = tuple(np.flatnonzero(weighted[structure.tracked]).tolist())
+        self._kept = [(array, np.zeros_like(array)) for array in (qp.w, qp.dw, qp.μ, qp.c_new)]
+        self._random, self._tried, self._wait, self._interval = np.zeros((4, 1), np.int64)
+        self._zeros = np.zeros(max(qp.stage.riccati.gains.nnz(), qp.stage.terms, qp.rows))
+        self._cheapest = np.zeros_like(qp.w)
+        self._known = np.zeros(1)  # the tracking cost of a stage when tries were last made
+
+    def reset(self) -> None:
+        self._random[0], self._tried[0], self._wait[0], self._known[0] = 0, 0, 0, 0.0
+
+    def improve(self, code: int, most_iterations: int, was_warm: bool) -> int:
+        """Replace the plan that ended with `code` by a better one, if one is sought and found."""
+        iteration = self.iteration
+        tries = self._tries_due(code) if iteration.count[0] < most_iterations else 0
+        if not tries:
+            return code
+        best = iteration.merit.promised() if code != FAILED else inf
+        enough = min(iteration.count[0] + ITERATIONS_IN_ALL, most_iterations)
+        self._keep()
+        for n in range(tries):
+            if iteration.count[0] < enough:
+                if n == 0 and was_warm and self._is_turned_away():
+                    self.trajectory.start(False)  # the last plan may hold a needless turn
+                else:
+                    self._draw_start()
+                if self._beats(GAIN * best, most_iterations):
+                    best, code = iteration.merit.promised(), SOLVED
+                    self._keep()
+        for array, kept in self._kept:
+            array[:] = kept
+        iteration.can_reuse[0], iteration.to_beat[0] = False, inf
+        self.trajectory.outdate()
+        return code
+
+    def _beats(self, cost: float, most_iterations: int) -> bool:
+        """Iterate from a new start, and say whether it ends at a minimum below `cost`."""
+        iteration = self.iteration
+        # Where an angle wraps, a linear model promises nothing of the other way round.
+        iteration.to_beat[0], iteration.can_reuse[0] = inf if self._angles else cost, False
+        for _ in range(2):  # an unfinished plan that is already the cheaper gets a second round
+            iteration.limit[0] = min(iteration.count[0] + ITERATIONS, most_iterations)
+            code = iteration.run()
+            if code == FAILED or not iteration.merit.promised() < cost:
+                return False
+            if code == SOLVED:
+                return True
+        return False
+
+    def _keep(self) -> None:
+        for array, kept in self._kept:
+            kept[:] = array
+
+    def _tries_due(self, code: int) -> int:
+        """Return how many starts to try: several for a new difficulty, and now and then one."""
+        qp, first, last = self.qp, np.empty(2), np.empty(2)
+        self._share(0, first)
+        self._share(qp.N - 1, last)
+        size = 1.0 if code == FAILED else max(first[0], last[0])
+        tries = TRIES if code == FAILED or self._is_turned_away() else 0
+        if not tries and last[0] > max(NEGLIGIBLE, PROGRESS * first[0]):
+            tries = self._tries_for_stall(last[0] > LARGE)
+        if not tries:
+            self._known[0] *= PROGRESS
+            return 0
+        if size > 2 * self._known[0]:
+            self._known[0], self._wait[0], self._interval[0] = size, 2, 2
+            return tries
+        self._wait[0] -= 1
+        if self._wait[0] > 0:
+            return 0
+        self._interval[0] = min(2 * self._interval[0], LONGEST_WAIT)
+        self._known[0], self._wait[0] = size, self._interval[0]
+        return 1
+
+    def _share(self, k: int, shares: Array) -> None:
+        """Write what the errors and the inputs of stage k cost, by the running weights."""
+        qp = self.qp
+        qp.stage.shares(qp.coefficients[0], qp.r[k], qp.G[k], qp.dw[k], qp.dw[k + 1], shares)
+
+    def _is_turned_away(self) -> bool:
+        largest = 0.0
+        for term in self._angles:
+            for k in range(self.qp.N):
+                largest = max(largest, abs(self.qp.r[k, term]))
+        return largest > TURNED_AWAY
+
+    def _tries_for_stall(self, is_large: bool) -> int:
+        """Look for a cause that other starts can cure. A reference out of reach is none."""
+        qp, shares = self.qp, np.empty(2)
+        errors, inputs, at_limit, at_obstacle = 0.0, 0.0, False, False
+        for k in range(qp.N):
+            self._share(k, shares)
+            errors, inputs = errors + shares[0], inputs + shares[1]
+            for j in range(qp.rows):
+                at_limit = at_limit or qp.μ[k, j] > 0
+            for obstacle in self._obstacles:
+                at_obstacle = at_obstacle or qp.μ[k, obstacle] > 0
+        if is_large and at_obstacle:
+            return TRIES
+        for i in range(qp.stage.n - qp.stage.nx):
+            if self._is_powerless(i, POWERLESS * errors):
+                return TRIES
+        return 2 if is_large and inputs < IDLE * errors and not at_limit else 0
+
+    def _is_powerless(self, i: int, least: float) -> bool:
+        """Say whether, by the plan's linear model, raising an input by its span would do little."""
+        qp, stage, zeros = self.qp, self.qp.stage, self._zeros
+        dw, dw_next, du = np.zeros(stage.n), np.empty(stage.n), np.zeros(stage.n - stage.nx)
+        rows, shares, total = np.empty(qp.rows), np.empty(2), 0.0
+        du[i] = 1.0
+        for k in range(qp.N):
+            stage.forward(zeros, du, qp.model[k], qp.G[k], zeros, zeros, dw, dw_next, rows)
+            stage.shares(qp.coefficients[int(k == qp.N - 1)], zeros, qp.G[k], dw, dw_next, shares)
+            total += shares[0]
+            if total > least:
+                return False
+            dw[:] = dw_next
+        return True
+
+    def _draw_start(self) -> None:
+        """Make the plan the plant's response to random inputs."""
+        qp, least, cost = self.qp, inf, np.empty(1)
+        self._tried[0] += 1
+        self._draw_inputs()
+        if self._angles:
+            for _ in range(DRAWS):
+                self.trajectory.simulate()
+                total = 0.0
+                for k in range(qp.N):
+                    qp.stage.cost(qp.coefficients[0], qp.r[k], cost)
+                    total += cost[0]
+                if total < least:
+                    least = total
+                    self._cheapest[:] = qp.w
+                self._draw_inputs()
+            qp.w[:] = self._cheapest
+        self.trajectory.simulate()
+
+    def _draw_inputs(self) -> None:
+        """Give each input a few random values in turn, from all its span or the middle half."""
+        qp, box = self.qp, self.trajectory.box
+        spread = 0.5 if self._tried[0] % 2 else 1.0
+        for i in range(qp.stage.nx, qp.stage.n):
+            for piece in range(PIECES):
+                value = (box[i, 0] + box[i, 1]) / 2 + spread * (self._uniform() - 0.5)
+                for k in range(piece * qp.N // PIECES, qp.N):
+                    qp.w[k + 1, i] = value
+
+    def _uniform(self) -> float:
+        """Return the next of a fixed sequence of numbers in [0, 1), by Park and Miller's rule."""
+        self._random[0] = (self._random[0] or 123456789) * 48271 % 2147483647
+        return float(self._random[0] / 2147483647)
