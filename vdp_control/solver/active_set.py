@@ -12,7 +12,7 @@ from vdp_control.solver.qp import QP, STIFFNESS
 
 SLACK = 1e-10
 """A violation too small to act on."""
-FIRST_GUESSES, LATER_GUESSES = 9, 3
+FIRST_GUESSES, LATER_GUESSES = 7, 3
 GAPS = constant([1e-6, 1e-9, 1e-13])
 """The interior-point method is stopped at each of these, to see if its guess is right by then."""
 
