@@ -25,9 +25,9 @@ class Timed:
     def status(self):
         return self.controller.status
 
-    def __call__(self, x, ref, u_prev):
+    def __call__(self, *arguments):
         began = perf_counter()
-        u = self.controller(x, ref, u_prev)
+        u = self.controller(*arguments)
         self.seconds = perf_counter() - began
         return u
 
@@ -40,6 +40,8 @@ def step_times(mpc, settings):
         Plant(problem),
         Schedule.references(problem),
     )
+    if problem.ns:
+        loop.on_signals(problem.s_start)
     times = np.empty((2, STEPS))
     for k in range(STEPS):
         loop.on_reference(references(k))
