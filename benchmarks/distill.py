@@ -13,11 +13,12 @@ import click
 import numpy as np
 
 import vdp_control as vc
+from benchmarks.mpc import OTHERS
 from benchmarks.timing import print_table
 from vdp_control.control.guard import fell_back
-from vdp_control.problem.loading import bundled_problems
 from vdp_control.scoring.scores import Baseline
 
+SET_POINTS = ["van_der_pol", "van_der_pol_slides", *OTHERS]
 HEADERS = ["Problem", "Exit", "Seconds", "CPU seconds", "MB", "Parameters"]
 HEADERS += ["RMSE, trajectories", "RMSE, range", "Cost / MPC", "Diverged", "Fallbacks %"]
 
@@ -62,7 +63,7 @@ def measure(problem, seed):
 @click.argument("problems", nargs=-1)
 @click.option("--seed", default=0)
 def main(problems, seed):
-    rows = [measure(problem, seed) for problem in problems or bundled_problems()]
+    rows = [measure(problem, seed) for problem in problems or SET_POINTS]
     print_table("Distillation (RMSE over half an input's span)", HEADERS, rows)
 
 
