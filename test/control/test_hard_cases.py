@@ -51,6 +51,17 @@ def test_a_robot_that_cannot_reverse_sets_off_for_every_goal():
     assert np.linalg.norm(episodes.x_end[:, :2] - goals[:, 0], axis=1).max() < 0.05
 
 
+def test_a_hill_of_cost_straight_ahead_is_gone_round():
+    problem = hard_case("hill_ahead")
+    assert vc.simulate(problem, vc.MPC(problem), reference=[2, 0], duration=15).cost < 1.1 * 285.4
+
+
+def test_a_plan_may_end_where_a_bearing_has_no_derivative():
+    problem = hard_case("bearing_at_goal")
+    run = vc.simulate(problem, vc.MPC(problem), duration=5)
+    assert run.x[-1, :2] == pytest.approx([0, 0], abs=1e-3)
+
+
 def test_a_label_is_no_stationary_point_either():
     problem = hard_case("propeller_boat")
     u, ok = vc.MPC(problem).solve_batch([[*problem.x_start, 1, 0]])

@@ -13,6 +13,9 @@ import casadi as ca
 from vdp_control.problem.maths import SYMBOLIC_FUNCTIONS
 from vdp_control.reading.formulas import Functions
 
+ORIGIN = 1e-9
+"""A point nearer to 0 than this has no bearing: only rounding would set it."""
+
 
 def _sqrt(a: ca.SX) -> ca.SX:
     outside = a <= 0
@@ -32,7 +35,7 @@ def _asin(a: ca.SX) -> ca.SX:
 
 
 def _atan2(y: Any, x: Any) -> ca.SX:
-    at_origin = x * x + y * y <= 0
+    at_origin = x * x + y * y <= ORIGIN**2
     return ca.atan2(y * (1 - at_origin), x + at_origin)
 
 

@@ -10,7 +10,7 @@ from math import inf
 
 import numpy as np
 
-from vdp_control.arrays import Array
+from vdp_control.arrays import Array, constant
 from vdp_control.solver.codes import FAILED, SOLVED
 from vdp_control.solver.iteration import Iteration
 
@@ -23,6 +23,8 @@ IDLE = POWERLESS = 1e-3
 powerless input would change."""
 TURNED_AWAY = 1.0
 """Radians of error, from which the other way round may be the better."""
+LOW_RIDGE = 0.02
+"""In ranges: an error that is not worth going round."""
 GAIN = 0.97
 """Another plan must cost less than this share of the present one."""
 TRIES, ITERATIONS, ITERATIONS_IN_ALL = 8, 25, 25
@@ -46,6 +48,11 @@ class Restarts:
         )
         weighted = problem.y_angle & (problem.w_track + problem.w_terminal > 0)
         self._angles = tuple(np.flatnonzero(weighted[structure.tracked]).tolist())
+        rows = np.array(qp.stage.jacobian.row(), int)
+        of_y = np.array(structure.outputs, int)[rows]
+        costly = np.flatnonzero((problem.w_track + problem.w_terminal)[of_y] > 0)
+        self._slopes = constant(np.column_stack([costly, problem.nx + rows[costly]]), np.int64)
+        self._ranges = constant(np.ptp(problem.y_range, axis=1)[of_y[costly]])
         self._kept = [(array, np.zeros_like(array)) for array in (qp.w, qp.dw, qp.μ, qp.c_new)]
         self._random, self._tried, self._wait, self._interval = np.zeros((4, 1), np.int64)
         self._zeros = np.zeros(max(qp.stage.riccati.gains.nnz(), qp.stage.terms, qp.rows))
@@ -106,6 +113,9 @@ class Restarts:
         tries = TRIES if code == FAILED or self._is_turned_away() else 0
         if not tries and last[0] > max(NEGLIGIBLE, PROGRESS * first[0]):
             tries = self._tries_for_stall(last[0] > LARGE)
+        ridge = 0.0 if tries else self._ridge_height()
+        if ridge > LOW_RIDGE:
+            tries, size = TRIES, ridge
         if not tries:
             self._known[0] *= PROGRESS
             return 0
@@ -130,6 +140,23 @@ class Restarts:
             for k in range(self.qp.N):
                 largest = max(largest, abs(self.qp.r[k, term]))
         return largest > TURNED_AWAY
+
+    def _ridge_height(self) -> float:
+        """Return the largest error, in ranges, of an output that is flat in some direction.
+
+        A plan that runs exactly over the top of a hill of cost sees no slope to either side.
+        """
+        qp, height = self.qp, 0.0
+        for n in range(len(self._slopes)):
+            slope, term = self._slopes[n]
+            error = 0.0
+            for k in range(qp.N):
+                error = max(error, abs(qp.r[k, term]))
+                if qp.G[k, slope] != 0:
+                    error = 0.0
+                    break
+            height = max(height, error / self._ranges[n])
+        return height
 
     def _tries_for_stall(self, is_large: bool) -> int:
         """Look for a cause that other starts can cure. A reference out of reach is none."""
