@@ -62,8 +62,8 @@ class Iteration:
                 damping[0], self.can_reuse[0] = LEAST_DAMPING, False
                 last, shortest, searched, simulations = inf, inf, False, simulations + 1
                 size = self._find_step()
-            if size == inf:  # a plan that earlier steps have improved is still of use
-                return FAILED if steps == 1 else OUT_OF_ITERATIONS
+            if size == inf:
+                return FAILED
             if steps == 1 and self.to_beat[0] < inf and self.merit.promised() >= self.to_beat[0]:
                 return OUT_OF_ITERATIONS
             contraction = 1.0 if last == inf else min(max(size / last, 0.1), 1.0)
