@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.native.program import Program
 from vdp_control.native.unit import Unit
-from vdp_control.native.values import FLOAT, Value
+from vdp_control.native.values import FLOAT, Value, ctype_of
 from vdp_control.network.clipping import CommandLimits
 from vdp_control.network.file import Model
 from vdp_control.network.kernel import GraphKernel
@@ -41,7 +42,7 @@ _HEADER = """\
 extern "C" {{
 #endif
 
-void policy_step(const float *input, float *command);
+void policy_step(const {real} *input, float *command);
 
 #ifdef __cplusplus
 }}
@@ -54,7 +55,7 @@ _SOURCE = """\
 #include "policy.h"
 
 {kernels}
-void policy_step(const float *input, float *command) {{
+void policy_step(const {real} *input, float *command) {{
     struct memory scratch, *m = &scratch;
     {call};
 }}
@@ -91,18 +92,19 @@ def export_c(model: Model) -> Export:
             step(z[i], u[i])
 
     unit = Unit()
-    call = unit.call(
-        step, Value("(float *)input", FLOAT, (problem.nz,)), Value("command", FLOAT, (problem.nu,))
-    )
+    real = ctype_of(graph.input.dtype)
+    ports = Value(f"({real} *)input", real, (problem.nz,)), Value("command", FLOAT, (problem.nu,))
+    call = unit.call(step, *ports)
     low, high = model.region.T
-    z = np.random.default_rng(0).uniform(low, high, (VECTORS, problem.nz)).astype(np.float32)
+    z = np.random.default_rng(0).uniform(low, high, (VECTORS, problem.nz))
+    z = z.astype(graph.input.dtype)
     expected = open_session(model).run(None, {INPUT: z})[0]
     u = np.empty_like(expected)
     Program(step_rows, z, u)(z, u)
-    rows = [(*problem.z_names, *problem.input_names), *np.hstack([z, expected])]
+    rows = [(*problem.z_names, *problem.input_names), *map(chain, z, expected)]
     texts = (
-        _header(model),
-        _SOURCE.format(kernels=unit.source(), call=call.code),
+        _header(model, real),
+        _SOURCE.format(kernels=unit.source(), call=call.code, real=real),
         "".join(",".join(map(str, row)) + "\n" for row in rows),
     )
     return Export(
@@ -112,7 +114,7 @@ def export_c(model: Model) -> Export:
     )
 
 
-def _header(model: Model) -> str:
+def _header(model: Model, real: str) -> str:
     problem = model.problem
     ports = [
         f" * {port}[{i}]: {_inert(name)}, {relation} [{low:g}, {high:g}]"
@@ -125,6 +127,7 @@ def _header(model: Model) -> str:
     return _HEADER.format(
         name=_inert(problem.name),
         hash=model.hash,
+        real=real,
         step=problem.step,
         substitute="its trim" if problem.u_safe is None else "its safe value",
         ports="\n".join(ports),

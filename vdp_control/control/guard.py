@@ -26,8 +26,13 @@ class Screen:
     def __init__(self, policy: Policy, tolerance: float) -> None:
         problem, layout = policy.problem, policy.problem.layout
         self.network, self.tolerance = policy.kernel, tolerance
-        self.region = policy.model.region.copy()
-        self.watched = constant(np.union1d(np.r_[layout.x.span], layout.exogenous), np.int64)
+        names, self.region = policy.model.feature_names, policy.model.feature_region.copy()
+        self.watched = constant(
+            (i for i, name in enumerate(names) if name not in layout.names[layout.u_prev.span]),
+            np.int64,
+        )
+        if not policy.model.graph.features:  # of z itself, some rows of a preview are never read
+            self.watched = constant(np.union1d(np.r_[layout.x.span], layout.exogenous), np.int64)
         self.limited = tuple(np.flatnonzero(np.isfinite(problem.y_limits).any(axis=1)).tolist())
         self.steps = problem.horizon if self.limited else 1
         if self.limited:
@@ -38,7 +43,7 @@ class Screen:
             constant(layout.exogenous[:, layout.previewed], np.int64),
         )
 
-        outside = [name.replace("ref.", "the reference of ") for name in layout.names]
+        outside = [name.replace("ref.", "the reference of ") for name in names]
         self.reasons = (
             "",
             NOT_FINITE_REASON,
@@ -49,16 +54,17 @@ class Screen:
 
     def objection(self, z: Array, u: Array) -> int:
         """Leave the network's command in `u`. Return the number of a reason to refuse it, or 0."""
-        for j in range(len(self.watched)):
-            i = self.watched[j]
-            if not self.region[i, 0] <= z[i] <= self.region[i, 1]:
-                return self.OUTSIDE + int(i)
         self.network.z[:] = z
         for k in range(self.steps):
-            if self.network.step() != NETWORK:
-                return self.NOT_FINITE
+            code = self.network.step()
             if k == 0:
                 u[:] = self.network.u
+                for j in range(len(self.watched)):
+                    i = self.watched[j]
+                    if not self.region[i, 0] <= self.network.graph.features[i] <= self.region[i, 1]:
+                        return self.OUTSIDE + int(i)
+            if code != NETWORK:
+                return self.NOT_FINITE
             if self.limited:
                 broken = self._predict()
                 if broken >= 0:

@@ -22,43 +22,48 @@ NOT_FINITE_REASON = "the network's output is not finite"
 
 
 class PolicyKernel:
-    """The network's command: compiled float32 loops, or onnxruntime when run as Python."""
+    """The network's command: compiled loops, or onnxruntime when run as Python."""
 
     def __init__(self, model: Model) -> None:
         problem = model.problem
         self.model = model
-        self.z, self.u = np.zeros(problem.nz), np.zeros(problem.nu)
-        self.ref, self.u_prev = self.z[problem.layout.ref.span], problem.layout.u_prev.of(self.z)
         self.graph = GraphKernel(model.graph, problem)
+        self.z, self.u = self.graph.input, np.zeros(problem.nu)
+        self.u_prev = problem.layout.u_prev.of(self.z)
         self.limits = CommandLimits(problem, np.float64)
-        self.held_ref, self.holding = np.zeros(len(self.ref)), np.zeros(1, np.int64)
+        self.held, self.holding = np.zeros(len(self.graph.held)), np.zeros(1, np.int64)
 
     def step(self) -> int:
-        for i in range(len(self.z)):
-            self.graph.input[i] = self.z[i]
         if compiled():
             self._hold()
             self.graph.run()
         else:
-            self.graph.command[:] = self._session.run(None, {INPUT: self.graph.input[None]})[0][0]
-        finite = self.limits.apply(self.graph.input, self.graph.command, self.u_prev, self.u)
+            self._run_in_python()
+        finite = self.limits.apply(self.z, self.graph.command, self.u_prev, self.u)
         return NETWORK if finite else SAFE
 
     def reset(self) -> None:
-        """There is nothing to forget: what is held depends on the reference alone."""
+        """There is nothing to forget: what is held depends on the present input alone."""
 
     def _hold(self) -> None:
-        for i in range(len(self.ref)):
-            if self.held_ref[i] != self.ref[i]:
-                self.held_ref[i] = self.ref[i]
+        for i in range(len(self.held)):
+            if self.held[i] != self.z[self.graph.held[i]]:
+                self.held[i] = self.z[self.graph.held[i]]
                 self.holding[0] = 0
         if not self.holding[0]:
             self.holding[0] = 1
             self.graph.hold()
 
+    def _run_in_python(self) -> None:
+        z = self.z[None].astype(self.model.graph.dtype)
+        command, *features = self._session.run(None, {INPUT: z})
+        self.graph.command[:] = command[0]
+        if features:
+            self.graph.features[:] = features[0][0]
+
     @cached_property
     def _session(self) -> Any:
-        return open_session(self.model)
+        return open_session(self.model, features=True)
 
 
 class Policy(KernelController):

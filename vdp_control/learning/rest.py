@@ -1,6 +1,6 @@
-"""The MPC's resting point as a formula in the reference, checked against the MPC itself."""
+"""The MPC's resting point as a formula in the references and signals, checked against the MPC itself."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -9,11 +9,14 @@ from vdp_control.arrays import Array
 from vdp_control.errors import InputError
 from vdp_control.learning.equilibria import equilibria
 from vdp_control.learning.labelling import Labeller
+from vdp_control.network.network import Rest
+from vdp_control.network.writing import resting_entries
 from vdp_control.problem.problem import Problem
-from vdp_control.reading.formulas import evaluate
+from vdp_control.problem.symmetry import find_symmetry
+from vdp_control.proof.observed import outputs_at
+from vdp_control.reading.formulas import parse
+from vdp_control.scoring.draws import uniform_points
 from vdp_control.solver.codes import is_label
-
-Rest = Mapping[str, str]
 
 EXACT = 1e-5
 """A formula must agree with the MPC to this share of a range. The MPC's own tolerance is 1e-6."""
@@ -23,68 +26,96 @@ MAX_TERMS = 15
 MAX_DEGREE = 9
 LEAST_INTERIOR = 0.25
 """The share of the references whose resting point must lie inside the limits."""
+LONGEST = 1500
+"""A formula may have this many symbols in all, so that it costs less than the network."""
+FAR = 100
+"""A formula must still hold after a shift by this many range widths, if the problem does."""
 
 
-def resting_points(problem: Problem, rest: Rest, references: Array) -> Array:
-    """Return z at rest, (n, nz), for `references`, (n, nr)."""
-    values = dict(zip(problem.reference_names, references.T, strict=True))
-    x, u = np.empty((len(references), problem.nx)), np.empty((len(references), problem.nu))
-    for part, names in ((x, problem.state_names), (u, problem.input_names)):
-        for i, name in enumerate(names):
-            part[:, i] = evaluate(rest[name], values)
-    return problem.layout.join(x, references, u)
+def resting_points(problem: Problem, rest: Rest, z: Array) -> Array:
+    """Return z at rest, (n, nz), for the references and signals in z (n, nz)."""
+    layout = problem.layout
+    with np.errstate(all="ignore"):
+        entries = resting_entries(problem, rest, layout.x.of(z).T, layout.present(z).T)
+    points = np.column_stack(np.broadcast_arrays(z[:, 0], *entries)[1:])
+    return layout.join(*np.hsplit(points, [problem.nx, points.shape[1] - problem.nu]))
 
 
-def find_rest(problem: Problem, labeller: Labeller, steps: int) -> Rest | None:
+def find_rest(
+    problem: Problem, labeller: Labeller, steps: int, *, may_differ: bool = False
+) -> Rest | None:
     """Return the formula for `Network.rest`, or None if no candidate is the MPC's resting point.
 
     The candidates are the equilibria on target, and then polynomials through the points where the
     MPC has settled after `steps` steps. Those cover the offset that a weight on effort leaves.
 
-    A formula speaks of the present references of states alone, so there is none for a problem with
-    signals, preview, or a reference for an output.
+    If the network `may_differ` from the MPC, the last resort is an equilibrium on target whose
+    effort depends on the signals alone. No other resting point costs less.
     """
-    if problem.ns or problem.layout.lookahead or problem.references.keys() & problem.outputs.keys():
-        return None
-    rng = np.random.default_rng(0)
-    references = rng.uniform(problem.r_range[:, 0], problem.r_range[:, 1], (CHECKS, problem.nr))
-    references[:2] = problem.r_range.T
+    rng, ref = np.random.default_rng(0), problem.layout.ref
+    z = problem.layout.held(uniform_points(problem, CHECKS, rng))
+    ref.now(z)[:2] = problem.r_range.T
     reachable = [_within_limits(problem, name) for name in problem.reference_names]
+    exact = equilibria(problem)
 
-    def candidates() -> Iterator[dict[str, str]]:
-        yield from equilibria(problem)
-        yield from _polynomials(problem, labeller, steps, rng)
+    def candidates() -> Iterator[tuple[dict[str, str], bool]]:
+        yield from ((candidate, True) for candidate in exact)
+        if not (problem.ns or problem.layout.lookahead or (problem.r_index >= problem.nx).any()):
+            yield from ((found, True) for found in _polynomials(problem, labeller, steps, rng))
+        yield from ((candidate, False) for candidate in exact if may_differ)
 
-    for candidate in candidates():
+    for candidate, of_mpc in candidates():
         rest = {name: text.format(*reachable) for name, text in candidate.items()}
-        if _holds(problem, rest, references, labeller):
+        points = _equilibria_within_limits(problem, rest, z)
+        if points is not None and (
+            _mpc_stays(problem, points, labeller) if of_mpc else _is_cheapest(problem, rest)
+        ):
             return rest
     return None
 
 
 def _within_limits(problem: Problem, name: str) -> str:
     """Write a reference so that one beyond its state's limit stands for that limit."""
-    (low, high), (least, most) = problem.states[name].limits, problem.references[name].range
+    (low, high), (least, most) = problem.quantities[name].limits, problem.references[name].range
     text = f"max({name}, {low!r})" if least < low else name
     return f"min({text}, {high!r})" if most > high else text
 
 
-def _holds(problem: Problem, rest: Rest, references: Array, labeller: Labeller) -> bool:
-    """Say whether the MPC stays at each of the formula's points that is inside the limits."""
+def _equilibria_within_limits(problem: Problem, rest: Rest, z: Array) -> Array | None:
+    """Return the formula's points for z that are inside the limits, if the plant stays at each."""
+    layout, shift = problem.layout, np.zeros(problem.nx + problem.nr + problem.ns)
+    for i, anchor in find_symmetry(problem).anchors.items():
+        shift[i] = FAR * np.ptp(np.vstack([problem.x_range, problem.r_range, problem.s_range])[anchor])
+    moved = layout.join(shift[: problem.nx], shift[problem.nx :], np.zeros(problem.nu))
     try:
-        z = resting_points(problem, rest, references)
+        if sum(len(parse(text).program) for text in rest.values()) > LONGEST:
+            return None
+        points, far = (resting_points(problem, rest, at) for at in (z, z + moved))
     except InputError:
-        return False
-    interior = _interior(problem, z)
-    if not np.isfinite(z).all() or interior.mean() < LEAST_INTERIOR:
-        return False
-    x, u_rest = problem.layout.x.of(z[interior]), problem.layout.u_prev.of(z[interior])
-    drift = (problem.advance(x, u_rest) - x) / np.ptp(problem.x_range, axis=1)
-    if not abs(drift).max() < EXACT:
-        return False
-    u, codes = labeller.commands(problem, z[interior, None])
-    agrees = abs(u - u_rest) < EXACT * np.ptp(problem.u_limits, axis=1)
+        return None
+    interior = _interior(problem, points)
+    if not np.isfinite(points).all() or interior.mean() < LEAST_INTERIOR:
+        return None
+    if not (abs(far - moved - points) < EXACT * np.ptp(layout.box, axis=1)).all():
+        return None
+    points = points[interior]
+    x, u, signals = layout.x.of(points), layout.u_prev.of(points), layout.signals.now(points)
+    drift = (problem.advance(x, u, signals) - x) / np.ptp(problem.x_range, axis=1)
+    return points if abs(drift).max() < EXACT else None
+
+
+def _mpc_stays(problem: Problem, points: Array, labeller: Labeller) -> bool:
+    u, codes = labeller.commands(problem, points[:, None])
+    agrees = abs(u - problem.layout.u_prev.of(points)) < EXACT * np.ptp(problem.u_limits, axis=1)
     return bool(is_label(codes).all() and agrees.all())
+
+
+def _is_cheapest(problem: Problem, rest: Rest) -> bool:
+    costly = (name for name, w in zip(problem.inputs, problem.w_effort, strict=True) if w)
+    referenced = {*problem.y_names[problem.nx :]} & {*problem.cost.track, *problem.cost.terminal}
+    return referenced <= problem.references.keys() and all(
+        set(parse(rest[name]).names) <= problem.signals.keys() for name in costly
+    )
 
 
 def _states_and_inputs(problem: Problem, z: Array) -> Array:
@@ -93,8 +124,10 @@ def _states_and_inputs(problem: Problem, z: Array) -> Array:
 
 
 def _interior(problem: Problem, z: Array) -> Array:
-    limits, point = np.vstack([problem.x_limits, problem.u_limits]), _states_and_inputs(problem, z)
-    gap = 10 * EXACT * np.ptp(np.vstack([problem.x_range, problem.u_limits]), axis=1)
+    u = problem.layout.u_prev.of(z)
+    point = np.hstack([outputs_at(problem, z, u), u])
+    limits = np.vstack([problem.y_bounds, problem.u_limits])
+    gap = 10 * EXACT * np.ptp(np.vstack([problem.y_range, problem.u_limits]), axis=1)
     return np.asarray(((limits[:, 0] + gap < point) & (point < limits[:, 1] - gap)).all(axis=1))
 
 

@@ -1,17 +1,23 @@
 """How a perceptron's scaled inputs and outputs stand to a problem's physical ones."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
+import casadi as ca
 import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.learning.loss import Examples
 from vdp_control.learning.perceptron import Perceptron
-from vdp_control.learning.rest import Rest, resting_points
-from vdp_control.network.network import Network
+from vdp_control.network.features import Features
+from vdp_control.network.network import Network, Rest
+from vdp_control.network.operations import Graph
+from vdp_control.network.writing import input_graph
 from vdp_control.problem.limits import clip_command
 from vdp_control.problem.problem import Problem
 from vdp_control.proof.observed import outputs_of_steps
+from vdp_control.scoring.draws import uniform_points
 
 ON_LIMIT = 1e-6
 """A label within this share of its input's span from a limit is on that limit."""
@@ -21,10 +27,9 @@ LEAST_SCALE = 0.02
 
 @dataclass(frozen=True)
 class Scaling:
-    """Everything of a `Network` but its layers. `read` lists the entries of z that it reads."""
+    """Everything of a `Network` but its layers."""
 
-    problem: Problem
-    read: Array
+    features: Features
     z_offset: Array
     z_scale: Array
     u_offset: Array
@@ -34,19 +39,28 @@ class Scaling:
 
     @classmethod
     def fitted(
-        cls, problem: Problem, z: Array, u: Array, rest: Rest | None, mpc: bool
+        cls, features: Features, z: Array, u: Array, rest: Rest | None, mpc: bool
     ) -> "Scaling":
-        """Scale samples to unit variance. An `mpc` reads u_prev only for a move's cost or rate."""
-        layout, read = problem.layout, np.ones(problem.nz, bool)
-        read[np.setdiff1d(layout.told, layout.exogenous)] = False  # unused rows of a preview
-        if mpc:
-            read[layout.u_prev.span] = (problem.w_move > 0) | np.isfinite(problem.u_max_change)
-        least = LEAST_SCALE * np.ptp(layout.box, axis=1)
-        z_scale = np.maximum(z.std(axis=0), least)
-        u_scale = np.maximum(u.std(axis=0), layout.u_prev.of(least))
-        moments = z.mean(axis=0), z_scale, u.mean(axis=0), u_scale
-        limited = mpc and bool(np.isfinite(problem.y_limits).any())
-        return cls(problem, np.flatnonzero(read), *moments, rest, limited)
+        """Scale samples to unit variance. Only labels from the `mpc` are known to keep limits."""
+        problem, graph = features.problem, input_graph(features, None)
+        seen, anywhere = graph(z), graph(uniform_points(problem, 1000, np.random.default_rng(0)))
+        z_scale = np.maximum(seen.std(axis=0), LEAST_SCALE * np.ptp(anywhere, axis=0))
+        u_scale = np.maximum(u.std(axis=0), LEAST_SCALE * np.ptp(problem.u_limits, axis=1))
+        moments = seen.mean(axis=0), np.where(z_scale > 0, z_scale, 1), u.mean(axis=0), u_scale
+        return cls(features, *moments, rest, mpc and bool(np.isfinite(problem.y_limits).any()))
+
+    @property
+    def problem(self) -> Problem:
+        return self.features.problem
+
+    @property
+    def size(self) -> int:
+        """The number of the perceptron's inputs."""
+        return len(self.z_offset)
+
+    @cached_property
+    def _graph(self) -> Graph:
+        return input_graph(self.features, self.rest)
 
     def examples(self, z: Array, u: Array, weight: Array) -> Examples:
         """Scale the samples z (n, nz) and u (n, nu), with their `weight`, (n,)."""
@@ -69,12 +83,10 @@ class Scaling:
             y -= net.forward(layers, s_rest)[1]
         return np.asarray(np.clip(base + self.u_scale * y.T, *self.bounds(z)))
 
-    def network(self, net: Perceptron, theta: Array) -> Network:
+    def network(self, net: Perceptron, theta: Array, trained_on: Array) -> Network:
         layers = net.layers(theta)
-        first = np.zeros((self.problem.nz, len(layers[0])))
-        first[self.read] = layers[0][:, :-1].T
         return Network(
-            weights=[first, *(W[:, :-1].T for W in layers[1:])],
+            weights=[W[:, :-1].T for W in layers],
             biases=[W[:, -1] for W in layers],
             activation=net.activation,
             z_offset=self.z_offset,
@@ -82,14 +94,28 @@ class Scaling:
             u_offset=self.u_offset,
             u_scale=self.u_scale,
             rest=self.rest,
+            features=self.features,
+            trained_on=trained_on,
         )
 
     def inputs(self, z: Array) -> tuple[Array, Array, Array]:
         """Return the perceptron's inputs at z and at rest, and what its output is added to."""
+        now, at_rest, u_rest = np.hsplit(self._graph(z), [self.size, 2 * self.size])
         if self.rest is None:
-            return self._scaled(z), np.empty((0, len(z))), self.u_offset
-        z_rest = resting_points(self.problem, self.rest, self.problem.layout.ref.now(z))
-        return self._scaled(z), self._scaled(z_rest), self.problem.layout.u_prev.of(z_rest)
+            return self._scaled(now), np.empty((0, len(z))), self.u_offset
+        return self._scaled(now), self._scaled(at_rest), u_rest
+
+    def symbolic_inputs(self, z: ca.SX) -> tuple[ca.SX, Any]:
+        """Return the same for a CasADi column, with the inputs at rest below the others."""
+        values, passes = self._graph.symbolic(z), 1 + (self.rest is not None)
+        offset, scale = (ca.SX(np.tile(a, passes)) for a in (self.z_offset, self.z_scale))
+        base = ca.SX(self.u_offset) if self.rest is None else values[2 * self.size :]
+        return (values[: passes * self.size] - offset) / scale, base
+
+    @property
+    def typical_change(self) -> Array:
+        """The unit in which each state and previous command is measured, (nx + nu,)."""
+        return np.r_[np.ptp(self.problem.x_range, axis=1) / 2, self.u_scale]
 
     def _nearest_limits(self, z: Array, u: Array) -> list[Array]:
         """Return `normal` and `margin`: the errors that use up half the way to a hard limit."""
@@ -109,9 +135,9 @@ class Scaling:
         normal = (slopes / lengths[..., None])[nearest].swapaxes(1, 2)
         return [normal, margin[nearest].clip(max=1e6)]
 
-    def _scaled(self, z: Array) -> Array:
-        s = np.ones((len(self.read) + 1, len(z)), np.float32)
-        s[:-1] = ((z - self.z_offset) / self.z_scale)[:, self.read].T
+    def _scaled(self, features: Array) -> Array:
+        s = np.ones((self.size + 1, len(features)), np.float32)
+        s[:-1] = ((features - self.z_offset) / self.z_scale).T
         return s
 
     def bounds(self, z: Array) -> tuple[Array, Array]:

@@ -8,6 +8,8 @@ from vdp_control.arrays import Array
 from vdp_control.problem.limits import clip_command
 from vdp_control.problem.problem import Problem
 
+LARGEST = float(np.finfo(np.float32).max)
+
 
 def inner_limits(problem: Problem, dtype: type) -> tuple[Array, Array]:
     """Return the widest bounds (nu,), (nu,) of this type that lie inside the inputs' limits."""
@@ -41,7 +43,8 @@ class CommandLimits:
 
 
 def _finite(a: Array) -> bool:
-    for i in range(len(a)):  # noqa: SIM110
-        if not isfinite(a[i]):
-            return False
-    return True
+    """Tell whether every entry is finite in float32."""
+    finite = True
+    for i in range(len(a)):
+        finite &= abs(a[i]) <= LARGEST
+    return finite

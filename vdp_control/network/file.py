@@ -10,21 +10,24 @@ from typing import Any
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from pydantic import BaseModel, FiniteFloat, Json, ValidationError
 from pydantic_core import to_json
 
-from vdp_control.arrays import Array
+from vdp_control.arrays import Array, constant
 from vdp_control.errors import InputError, unknown_name
+from vdp_control.network.features import Features
 from vdp_control.network.network import Network
-from vdp_control.network.translation import check_contained, translate
+from vdp_control.network.translation import FEATURES, check_contained, translate
 from vdp_control.network.writing import build_graph
 from vdp_control.problem.checks import integration_fault
 from vdp_control.problem.loading import parse_stored_problem
 from vdp_control.problem.problem import Problem
 from vdp_control.reading.files import bundled, write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+READABLE = ("1", "2")
+"""The format versions that open. Version 2 adds the entry `features`, and a float64 input."""
 IR_VERSION, OPSET = 7, 13  # pinned, because an older runtime refuses a newer file
 MAX_BYTES = 2**26
 PREFIX = "vdp_control."  # of our keys in the ONNX metadata
@@ -35,6 +38,7 @@ class _Metadata(BaseModel):
     problem: str
     region: Json[list[tuple[FiniteFloat, FiniteFloat]]]
     training: Json[dict[str, Any]]
+    features: Json[list[tuple[str, FiniteFloat, FiniteFloat]] | None] = None
     rest: Json[dict[str, str] | None] = None
     certificate: Json[dict[str, Any]] | None = None
 
@@ -44,7 +48,9 @@ class Model:
 
     Attributes:
         problem: the problem whose MPC the network replaces.
-        region: (nz, 2), the box of z = (x, ref, u_prev) that it was trained on.
+        region: (nz, 2), the box of z that it was trained on.
+        feature_names, feature_region: the network's own inputs, and the box (features, 2) of them
+            that it was trained on. They are those of z, unless the graph has `features`.
         training: how it was trained.
         graph: the network.
         hash: SHA-256 of the graph, the problem and the region.
@@ -83,13 +89,24 @@ class Model:
         self.region.flags.writeable = False
         if len(self.region) != self.problem.nz or (np.diff(self.region) < 0).any():
             raise InputError(f"its region needs a [low, high] for each of {self.problem.z_names}")
+        self._read_features(metadata.features)
         graph = proto.graph.SerializeToString(deterministic=True)
-        self.hash = _digest(graph, entries["problem"].encode(), entries["region"].encode())
+        hashed = [entries[key].encode() for key in ("problem", "region", "features") if key in entries]
+        self.hash = _digest(graph, *hashed)
         sealed = entries.get("seal") == self._seal(entries.get("certificate", ""))
         self.stored_certificate = metadata.certificate
         self.void_reason = None if metadata.certificate is None else self._void_reason(sealed)
         self.certificate_void = self.void_reason is not None
         self.certificate = None if self.certificate_void else metadata.certificate
+
+    def _read_features(self, rows: list[tuple[str, float, float]] | None) -> None:
+        self.feature_names, self.feature_region = self.problem.z_names, self.region
+        if rows:
+            self.feature_names = tuple(name for name, *_ in rows)
+            self.feature_region = constant(bounds for _, *bounds in rows)
+        size = self.graph.operations[self.graph.features].size
+        if bool(rows) != bool(self.graph.features) or len(self.feature_names) != size:
+            raise InputError(f"its metadata and its graph disagree on the `{FEATURES}`")
 
     def _void_reason(self, sealed: bool) -> str | None:
         if not sealed:
@@ -105,10 +122,12 @@ class Model:
         """The number of weights and biases."""
         return self.graph.parameter_count
 
-    def runnable(self) -> bytes:
-        """Return an ONNX file of the checked graph alone, to hand to a runtime."""
+    def runnable(self, *, features: bool = False) -> bytes:
+        """Return an ONNX file of the checked graph alone, with any `features` as a second output."""
         graph = onnx.load_model_from_string(self.content).graph
         graph.ClearField("value_info")
+        if features and self.graph.features:
+            graph.output.append(helper.make_tensor_value_info(FEATURES, TensorProto.FLOAT, None))
         content: bytes = _bare(graph).SerializeToString()
         return content
 
@@ -133,6 +152,10 @@ def build_model(
         "region": _json(region),
         "training": _json(training),
     }
+    if network.features is not None:
+        assert network.trained_on is not None
+        rows = zip(network.features.names, network.trained_on.tolist(), strict=True)
+        entries["features"] = _json([[name, *bounds] for name, bounds in rows])
     return _with_entries(_bare(build_graph(problem, network)), entries)
 
 
@@ -180,6 +203,8 @@ def read_network(model: Model) -> Network:
             u_offset=arrays.get("u_offset", np.zeros(model.problem.nu)),
             u_scale=arrays["u_scale"],
             rest=model._metadata.rest,
+            features=_features_of(model),
+            trained_on=model.feature_region,
         )
         problem, (low, high) = model.problem, model.region.T
         plain = translate(build_graph(problem, network), problem.nz, problem.nu)
@@ -191,15 +216,20 @@ def read_network(model: Model) -> Network:
     raise InputError("the model's graph has been edited: it is no longer a plain stack of layers")
 
 
+def _features_of(model: Model) -> Features | None:
+    known = Features.of_mpc(model.problem), Features.of_any_controller(model.problem)
+    return {f.names: f for f in known[::-1]}[model.feature_names] if model.graph.features else None
+
+
 def _check_versions(proto: onnx.ModelProto, version: str | None) -> None:
     if version is None:
         raise InputError(
             "this is not a vdp_control model, or it is cut short: its ONNX metadata has no "
             f"{PREFIX}format. `vdp distill` and `vdp train` write models"
         )
-    if version != str(FORMAT_VERSION):
+    if version not in READABLE:
         raise InputError(
-            f"it has format version {version!r}, and this release reads version "
+            f"it has format version {version!r}, and this release reads up to "
             f"{FORMAT_VERSION}: a newer file needs a newer vdp_control"
         )
     opsets = {entry.domain: entry.version for entry in proto.opset_import}

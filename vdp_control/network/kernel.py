@@ -1,4 +1,4 @@
-"""A Graph as a float32 kernel, for `native` to turn into C."""
+"""A Graph as a kernel, for `native` to turn into C."""
 
 from collections.abc import Callable
 from itertools import accumulate
@@ -6,47 +6,57 @@ from typing import Any
 
 import numpy as np
 
-from vdp_control.arrays import Array
+from vdp_control.arrays import Array, constant
 from vdp_control.network import layers
 from vdp_control.network.operations import ELEMENTWISE, Graph, Operation
 from vdp_control.problem.problem import Problem
 
 
 class GraphKernel:
-    """Computes `command` from `input`, both float32, by `hold()` and then `run()`.
+    """Computes `command` from `input`, by `hold()` and then `run()`.
 
-    `hold` does the operations that depend on nothing but the reference, such as the network's
-    value at the resting point. It need not be repeated until the reference changes.
+    `hold` does the operations that depend on nothing but the entries `held` of the input, which are
+    references and signals, such as the network's value at the resting point. It need not be
+    repeated until one of them changes.
 
     Normally the weights are the program's memory, so that models of one shape share their machine
-    code. With `portable` they are constants, and no vector is padded.
+    code, and all that precedes the layers is in float64, so that differences of large coordinates
+    are exact. With `portable` the weights are constants, no vector is padded, and the input has the
+    type of the file's. The layers are always in float32.
     """
 
     def __init__(self, graph: Graph, problem: Problem, *, portable: bool = False) -> None:
         self._portable = portable
-        self._values: list[Array] = []
         self._layers: dict[int, layers.WideLayer | layers.NarrowLayer] = {}
         self._held: list[Callable[[], None]] = []
         self._varying: list[Callable[[], None]] = []
-        references = np.r_[problem.layout.ref.span]
+        values: list[Array] = []
+        told, precise = problem.layout.told, graph.dtype if portable else np.float64
         held: list[bool] = []
+        before_layers: list[bool] = []
+        picked: list[int] = []
         for op in graph.operations:
-            picks_reference = (
-                op.kind == "gather" and op.args == (0,) and np.isin(op.data, references).all()
-            )
-            held.append(bool(picks_reference) or (bool(held) and all(held[i] for i in op.args)))
-            value = np.zeros(op.size if portable else layers.padded(op.size), np.float32)
+            picks_told = op.kind == "gather" and op.args == (0,) and np.isin(op.data, told).all()
+            held.append(bool(picks_told) or (bool(held) and all(held[i] for i in op.args)))
+            picked += op.data.tolist() if picks_told else []
+            before_layers.append(op.kind != "dense" and all(before_layers[i] for i in op.args))
+            dtype = precise if before_layers[-1] else np.float32
+            padded = not portable and not before_layers[-1]
+            value = np.zeros(layers.padded(op.size) if padded else op.size, dtype)
             if op.kind == "constant":
-                value[: op.size] = op.data
-                value = self._store(value)
+                value = self._store(np.pad(op.data, (0, (layers.padded(op.size) - op.size) * (not portable))))
             elif op.kind != "input":
-                args = [self._values[i] for i in op.args]
-                sizes = [graph.operations[i].size for i in op.args]
-                step = self._step(op, args, sizes, value)
-                (self._held if held[-1] else self._varying).append(step)
-            self._values.append(value)
-        self.input = self._values[0][: problem.nz]
-        self.command = self._values[graph.output][: problem.nu]
+                steps = self._held if held[-1] else self._varying
+                args = [values[i][: None if padded else graph.operations[i].size] for i in op.args]
+                if op.kind == "dense" and args[0].dtype != dtype:
+                    rounded = np.zeros(len(args[0]), dtype)
+                    steps.append(_concat([args[0]], rounded))
+                    args[0] = rounded
+                steps.append(self._step(op, args, [graph.operations[i].size for i in op.args], value))
+            values.append(value)
+        self.held = constant(sorted(set(picked)), np.int64)
+        self.input, self.features = values[0], values[graph.features]
+        self.command = values[graph.output][: problem.nu]
 
     def hold(self) -> None:
         for step in self._held:
@@ -56,8 +66,8 @@ class GraphKernel:
         for step in self._varying:
             step()
 
-    def _store(self, constant: Array) -> Array:
-        array = constant.copy()
+    def _store(self, values: Array) -> Array:
+        array = values.copy()
         array.flags.writeable = not self._portable
         return array
 
@@ -74,9 +84,8 @@ class GraphKernel:
             case "concat":
                 return _concat([a[:size] for a, size in zip(args, sizes, strict=True)], out)
         function = _SCALAR.get(op.kind) or ELEMENTWISE[op.kind]
-        return _map(
-            function, args[0], args[-1], len(args), out if op.kind in _SCALAR else out[: op.size]
-        )
+        whole = op.kind in _SCALAR and all(len(a) >= len(out) for a in args)
+        return _map(function, args[0], args[-1], len(args), out if whole else out[: op.size])
 
 
 def _dense(layer: Callable[..., None], a: Array, bias: Array, out: Array) -> Callable[[], None]:

@@ -5,30 +5,35 @@ from dataclasses import dataclass
 from typing import Literal
 
 from vdp_control.arrays import Array
+from vdp_control.network.features import Features
+
+Rest = Mapping[str, str]
+"""The resting value of every state and input, by name, as a formula. In one, the name of a state
+with a reference means that reference, and that of any other state or signal its present value."""
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """A multilayer perceptron g of z = (x, ref, u_prev), with its scaling.
+    """A multilayer perceptron g of the features of z, with its scaling.
 
-    With s(z) = (z - z_offset) / z_scale, the command before clipping is
+    With s(z) = (features(z) - z_offset) / z_scale, the command before clipping is
 
         y = u_offset + u_scale * g(s(z)),
 
-    or, when `rest` is given, the form that is exact at the resting point z_rest(ref):
+    or, when `rest` is given, the form that is exact at the resting point z_rest:
 
-        y = u_rest(ref) + u_scale * (g(s(z)) - g(s(z_rest(ref)))).
+        y = u_rest + u_scale * (g(s(z)) - g(s(z_rest))).
 
     The model file then clips y to the inputs' rates, and last to their limits.
 
     Attributes:
-        weights: one (in, out) matrix a layer, from nz inputs to nu outputs.
+        weights: one (in, out) matrix a layer, from the features to nu outputs.
         biases: one (out,) vector a layer.
         activation: applied after every layer but the last.
-        z_offset, z_scale: (nz,), in the units of z.
+        z_offset, z_scale: (features,), in their units.
         u_offset, u_scale: (nu,), in the units of the inputs. `rest` replaces `u_offset`.
-        rest: the resting value of every state and input, by name, as an expression in the
-            problem's expression language. In it a referenced state's name means its reference.
+        features: by default z itself.
+        trained_on: the box, (features, 2), outside which the guard refuses the network.
     """
 
     weights: Sequence[Array]
@@ -38,4 +43,6 @@ class Network:
     z_scale: Array
     u_offset: Array
     u_scale: Array
-    rest: Mapping[str, str] | None = None
+    rest: Rest | None = None
+    features: Features | None = None
+    trained_on: Array | None = None

@@ -4,12 +4,15 @@
 certificate all start from it, and from nothing else.
 """
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import casadi as ca
 import numpy as np
 
 from vdp_control.arrays import Array
+from vdp_control.problem.maths import SYMBOLIC_FUNCTIONS
 from vdp_control.reading.formulas import FUNCTIONS
 
 ELEMENTWISE: dict[str, Callable[..., Array]] = {
@@ -23,6 +26,9 @@ ELEMENTWISE: dict[str, Callable[..., Array]] = {
     **{name: f for name, f in FUNCTIONS.items() if name != "atan2"},  # ONNX has no atan2
 }
 """The meaning of each elementwise operation. Its ONNX name is the same word, capitalised."""
+_ROWS_AT_ONCE = 2048
+_SYMBOLIC = SYMBOLIC_FUNCTIONS | {"div": operator.truediv, "relu": lambda a: ca.fmax(a, 0)}
+_SYMBOLIC |= {name: getattr(operator, name) for name in ("add", "sub", "mul", "pow", "neg")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +38,7 @@ class Operation:
     | kind           | args    | value                                            |
     |----------------|---------|--------------------------------------------------|
     | input          |         | z = (x, ref, u_prev); always operation 0         |
-    | constant       |         | data, float32 (size,)                            |
+    | constant       |         | data, (size,)                                    |
     | dense          | a, bias | a @ data + bias, with data float32 (n, size)     |
     | gather         | a       | a[data], with data int64 (size,), none negative  |
     | concat         | a, ...  | the vectors end to end                           |
@@ -47,10 +53,17 @@ class Operation:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Operations in the order they run, and the index of the one that is the command."""
+    """Operations in the order they run.
+
+    Attributes:
+        output, features: the index of the one that is the command, and the network's own inputs.
+        dtype: the type of the file's input.
+    """
 
     operations: tuple[Operation, ...]
     output: int
+    features: int = 0
+    dtype: type = np.float32
 
     @property
     def parameter_count(self) -> int:
@@ -80,4 +93,26 @@ class Graph:
 
     def __call__(self, z: Array) -> Array:
         """Return the command (..., nu) at z (..., nz), computed in float64."""
+        z = np.asarray(z)
+        if z.ndim == 2 and len(z) > _ROWS_AT_ONCE:
+            return np.vstack([*map(self, np.array_split(z, -(-len(z) // _ROWS_AT_ONCE)))])
         return self.values(z)[self.output]
+
+    def symbolic(self, z: ca.SX) -> ca.SX:
+        """Return the command as an expression in the CasADi column z."""
+        values = [z]
+        for op in self.operations[1:]:
+            args = [values[i] for i in op.args]
+            match op.kind:
+                case "constant":
+                    value = ca.SX(op.data.astype(float))
+                case "dense":
+                    value = op.data.T.astype(float) @ args[0] + args[1]
+                case "gather":
+                    value = ca.vertcat(*(args[0][i] for i in op.data.tolist()))
+                case "concat":
+                    value = ca.vertcat(*args)
+                case _:
+                    value = _SYMBOLIC[op.kind](*args)
+            values.append(value)
+        return values[self.output]

@@ -7,9 +7,9 @@ from vdp_control.errors import InputError
 from vdp_control.network.file import Model
 
 
-def open_session(model: Model) -> Any:
-    """Return an onnxruntime session of a model's checked graph."""
-    return onnx_session(model.runnable())
+def open_session(model: Model, *, features: bool = False) -> Any:
+    """Return an onnxruntime session of a model's checked graph. See `Model.runnable`."""
+    return onnx_session(model.runnable(features=features))
 
 
 def onnx_session(content: bytes) -> Any:

@@ -13,13 +13,16 @@ from vdp_control.errors import InputError, unknown_name
 from vdp_control.network.operations import ELEMENTWISE, Graph, Operation
 
 INPUT, OUTPUT = "input", "command"
+FEATURES = "features"
+"""The name of the tensor that holds the network's own inputs, if they are not z itself."""
 MAX_OPERATIONS = 2_000
 MAX_VALUES = 2**18  # the lengths of all vectors, summed
 MAX_PRODUCTS = 2**25  # multiplications in dense layers, for one command
 
 _STRUCTURAL = ("Gemm", "MatMul", "Gather", "Slice", "Concat", "Clip", "Constant", "Identity")
-_OPERATORS = (*_STRUCTURAL, *map(str.capitalize, ELEMENTWISE))
+_OPERATORS = (*_STRUCTURAL, "Cast", *map(str.capitalize, ELEMENTWISE))
 _NO_DATA = np.empty(0)
+_FLOATS = TensorProto.FLOAT, TensorProto.DOUBLE
 
 
 @dataclass(frozen=True)
@@ -41,11 +44,12 @@ def translate(graph: onnx.GraphProto, nz: int, nu: int) -> Graph:
         tensor = ports[0].type.tensor_type if [port.name for port in ports] == [name] else None
         if (
             tensor is None
-            or tensor.elem_type != TensorProto.FLOAT
+            or tensor.elem_type not in (_FLOATS if name == INPUT else _FLOATS[:1])
             or [dim.dim_value for dim in tensor.shape.dim] != [0, size]
         ):
             raise InputError(f"its problem needs one float32 `{name}` of shape [batch, {size}]")
-    translator = _Translator(graph, nz)
+    double = graph.input[0].type.tensor_type.elem_type == TensorProto.DOUBLE
+    translator = _Translator(graph, nz, double)
     for node in graph.node:
         try:
             translator.visit(node)
@@ -53,7 +57,9 @@ def translate(graph: onnx.GraphProto, nz: int, nu: int) -> Graph:
             raise InputError(f"{node.op_type} node {node.output[0]!r}: {error}") from None
     command = translator.vector(OUTPUT)
     _require(command.batched and command.size == nu, f"`{OUTPUT}` is not [batch, {nu}]")
-    return Graph(tuple(translator.operations), command.index)
+    features = translator.vectors.get(FEATURES, translator.vectors[INPUT]).index
+    dtype = np.float64 if double else np.float32
+    return Graph(tuple(translator.operations), command.index, features, dtype)
 
 
 def check_contained(graph: onnx.GraphProto) -> None:
@@ -83,10 +89,11 @@ def _require(condition: object, complaint: str) -> None:
 
 
 class _Translator:
-    def __init__(self, graph: onnx.GraphProto, nz: int) -> None:
+    def __init__(self, graph: onnx.GraphProto, nz: int, double: bool) -> None:
         self.operations = [Operation("input", (), nz, _NO_DATA)]
         self.vectors = {INPUT: _Vector(0, nz, batched=True)}
-        self.constants = {tensor.name: _array(tensor) for tensor in graph.initializer}
+        self.constants = {tensor.name: _array(tensor, double) for tensor in graph.initializer}
+        self.double = double
         self.values = self.products = 0
         _require(INPUT not in self.constants, f"`{INPUT}` is also a constant")
 
@@ -96,7 +103,7 @@ class _Translator:
         match node.op_type:
             case "Constant":
                 _require(list(options) == ["value"], "it needs a tensor `value`")
-                self.constants[result] = _array(options["value"])
+                self.constants[result] = _array(options["value"], self.double)
             case "Identity" if names[0] in self.constants:
                 self.constants[result] = self.constants[names[0]]
             case _:
@@ -106,6 +113,9 @@ class _Translator:
         a = self.vector(names[0])
         match operator:
             case "Identity":
+                return a
+            case "Cast":
+                _require(options["to"] == TensorProto.FLOAT, "it must be to float32")
                 return a
             case "Gemm" | "MatMul":
                 return self.dense(a, names[1:], options)
@@ -182,7 +192,8 @@ class _Translator:
 
     def vector(self, name: str) -> _Vector:
         if name not in self.vectors:
-            self.vectors[name] = self.literal(self.constant(name, np.float32))
+            double = name in self.constants and self.constants[name].dtype == np.float64
+            self.vectors[name] = self.literal(self.constant(name, float if double else np.float32))
         return self.vectors[name]
 
     def integers(self, name: str) -> Array:
@@ -196,8 +207,9 @@ class _Translator:
         return self.constants[name]
 
 
-def _array(tensor: TensorProto) -> Array:
-    known = tensor.data_type in (TensorProto.FLOAT, TensorProto.INT64)
+def _array(tensor: TensorProto, double: bool) -> Array:
+    """Read a constant. Only a graph whose input is `double` may have one of that type."""
+    known = tensor.data_type in (TensorProto.INT64, *_FLOATS[: 1 + double])
     _require(known, f"tensor {tensor.name!r} is neither float32 nor int64")
     array = numpy_helper.to_array(tensor)
     _require(np.isfinite(array).all(), f"tensor {tensor.name!r} is not finite")

@@ -1,141 +1,107 @@
-"""Writing a Network as an ONNX graph, with its scaling and clipping inside."""
+"""Writing a Network as an ONNX graph, with its features, scaling and clipping inside."""
 
-from __future__ import annotations
-
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial, partialmethod
 from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import ArrayLike
-from onnx import TensorProto, helper, numpy_helper
 
 from vdp_control.network.clipping import inner_limits
-from vdp_control.network.network import Network
-from vdp_control.network.translation import INPUT, OUTPUT
-from vdp_control.problem.layout import Block
+from vdp_control.network.features import Features
+from vdp_control.network.network import Network, Rest
+from vdp_control.network.operations import Graph
+from vdp_control.network.tensors import Tensor, joined, row_of
+from vdp_control.network.translation import FEATURES, translate
 from vdp_control.problem.limits import clip_command
 from vdp_control.problem.problem import Problem
-from vdp_control.reading.formulas import FUNCTIONS, evaluate
+from vdp_control.reading.formulas import evaluate
 
 
 def build_graph(problem: Problem, network: Network) -> onnx.GraphProto:
     """Return the graph from `input` [batch, nz] to `command` [batch, nu]."""
-    graph = onnx.GraphProto(name="policy")
-    for ports, name, size in ((graph.input, INPUT, problem.nz), (graph.output, OUTPUT, problem.nu)):
-        ports.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", size]))
-    z = _Tensor(graph, INPUT)
-    z_offset = z.constant(np.reshape(network.z_offset, (1, -1)), "z_offset")
-    z_scale = z.constant(network.z_scale, "z_scale")
-    u_scale = z.constant(network.u_scale, "u_scale")
+    features = network.features
+    z = Tensor.input(problem.nz, features.dtype if features else np.float32)
+    seen = features(z).named(FEATURES) if features else z
+    z_offset = seen.constant(np.reshape(network.z_offset, (1, -1)), "z_offset")
+    z_scale = seen.constant(network.z_scale, "z_scale")
+    u_scale = seen.constant(network.u_scale, "u_scale")
     layers = [
-        (z.constant(weights, f"weights_{i}"), z.constant(bias, f"bias_{i}"))
+        (seen.constant(weights, f"weights_{i}"), seen.constant(bias, f"bias_{i}"))
         for i, (weights, bias) in enumerate(zip(network.weights, network.biases, strict=True))
     ]
 
-    def g(point: _Tensor) -> _Tensor:
-        hidden: _Tensor = (point - z_offset) / z_scale
+    def g(point: Tensor) -> Tensor:
+        hidden: Tensor = (point - z_offset) / z_scale
         for layer in layers[:-1]:
             hidden = hidden.apply("Gemm", *layer).apply(network.activation.capitalize())
         return hidden.apply("Gemm", *layers[-1])
 
     if network.rest is None:
-        y = g(z) * u_scale + z.constant(network.u_offset, "u_offset")
+        y = g(seen) * u_scale + seen.constant(network.u_offset, "u_offset")
     else:
         z_rest = _resting_point(problem, network.rest, z)
-        y = (g(z) - g(z_rest)) * u_scale + z_rest.block(problem.layout.u_prev)
-    _clip(problem, y, z)
-    graph.node[-1].output[0] = OUTPUT
-    return graph
+        at_rest = features(z_rest) if features else z_rest
+        y = (g(seen) - g(at_rest)) * u_scale + _u_prev(problem, z_rest)
+    return _clip(problem, y, z).as_output(problem.nu)
 
 
-def _clip(problem: Problem, y: _Tensor, z: _Tensor) -> _Tensor:
+def input_graph(features: Features, rest: Rest | None) -> Graph:
+    """Return the graph from z to its features and, given `rest`, those at rest and u_rest."""
+    problem, size = features.problem, len(features.names)
+    z = Tensor.input(problem.nz, features.dtype)
+    parts = [features(z)]
+    if rest is not None:
+        z_rest = _resting_point(problem, rest, z)
+        parts += [features(z_rest), _u_prev(problem, z_rest)]
+        size = 2 * size + problem.nu
+    return translate(joined(parts).as_output(size), problem.nz, size)
+
+
+def _u_prev(problem: Problem, z: Tensor) -> Tensor:
+    return z.columns(np.r_[problem.layout.u_prev.span]).single()
+
+
+def _clip(problem: Problem, y: Tensor, z: Tensor) -> Tensor:
     bounds = inner_limits(problem, np.float32)
-    low, high = (z.constant(*pair) for pair in zip(bounds, ("u_low", "u_high"), strict=True))
+    low, high = (y.constant(*pair) for pair in zip(bounds, ("u_low", "u_high"), strict=True))
     rated = np.isfinite(problem.u_max_change)
     if not rated.any():
         return y.larger(low).smaller(high)
     # No constant may be infinite, so an input with no rate may move from 0 to either limit.
-    u_prev = z.block(problem.layout.u_prev) * rated
-    change = z.constant(np.where(rated, problem.u_max_change, np.abs(bounds).max(axis=0)))
-    clipped: _Tensor = clip_command(y, u_prev, change, low, high, _Tensor.smaller, _Tensor.larger)
+    u_prev = _u_prev(problem, z) * rated
+    change = y.constant(np.where(rated, problem.u_max_change, np.abs(bounds).max(axis=0)))
+    clipped: Tensor = clip_command(y, u_prev, change, low, high, Tensor.smaller, Tensor.larger)
     return clipped
 
 
-def _resting_point(problem: Problem, rest: Mapping[str, str], z: _Tensor) -> _Tensor:
-    """Return z_rest = (x_rest(ref), ref, u_rest(ref)), one row if there is no reference."""
-    block = problem.layout.ref
-    ref = {name: z.columns([i]) for i, name in enumerate(block.names, block.span.start)}
-    functions = {name: partial(_call, name, z) for name in FUNCTIONS}
-    names = {**problem.parameters, **ref}
-    x, u = (
-        [evaluate(rest[name], names, functions) for name in group]
-        for group in (problem.state_names, problem.input_names)
+def _resting_point(problem: Problem, rest: Rest, z: Tensor) -> Tensor:
+    """Return z at rest, with each preview held."""
+    layout = problem.layout
+    now = [z.columns([i]) for i in layout.exogenous[0].tolist()]
+    states = [z.columns([i]) for i in np.r_[layout.x.span].tolist()]
+    entries: list[Any] = resting_entries(problem, rest, states, now, z.functions)
+    told = np.arange(problem.nz)  # where each entry of z is among the entries
+    told[layout.told] = problem.nx + layout.source[1]
+    told[layout.u_prev.span] = problem.nx + len(now) + np.arange(problem.nu)
+    row = row_of(entries, (now or states)[0])
+    return row if (told == np.arange(problem.nz)).all() else row.columns(told)
+
+
+def resting_entries(problem: Problem, rest: Rest, x: Any, exogenous: Any, *functions: Any) -> list[Any]:
+    """Return x, the references and signals, and u at rest, given those now, in any number type.
+
+    The reference of an output is that output's value there.
+    """
+    references, signals = list(exogenous[: problem.nr]), list(exogenous[problem.nr :])
+    names = {**problem.parameters, **dict(zip(problem.states, x, strict=True))}
+    names |= dict(zip([*problem.references, *problem.signals], exogenous, strict=True))
+    x_rest, u_rest = (
+        [evaluate(rest[name], names, *functions) for name in group]
+        for group in (problem.states, problem.inputs)
     )
-    entries = [*x, *ref.values(), *u]
-    varies = [isinstance(entry, _Tensor) for entry in entries]
-    fixed = [[0.0 if isinstance(entry, _Tensor) else entry for entry in entries]]
-    if not ref:
-        return z.constant(fixed)
-    # A constant has no batch axis to be joined along: its column is masked, then added to.
-    filler = next(iter(ref.values()))
-    first, *others = (entry if isinstance(entry, _Tensor) else filler for entry in entries)
-    return first.apply("Concat", *others, axis=1).apply("Mul", varies).apply("Add", fixed)
-
-
-def _call(name: str, z: _Tensor, *args: Any) -> _Tensor:
-    """Apply a function of the expression language, in the graph of `z`."""
-    a, *others = map(z.lift, args)
-    if name != "atan2":
-        return a.apply(name.capitalize(), *others)
-    side = (a.apply("Sign") + 0.5).apply("Sign")  # ONNX has no atan2
-    angle: _Tensor = side * (math.pi / 2 - (others[0] / a.apply("Abs")).apply("Atan"))
-    return angle
-
-
-@dataclass(frozen=True)
-class _Tensor:
-    """A value in a graph under construction. Arithmetic on it appends nodes."""
-
-    graph: onnx.GraphProto
-    name: str
-
-    def constant(self, value: ArrayLike, name: str = "", dtype: type = np.float32) -> _Tensor:
-        name = name or f"constant_{len(self.graph.initializer)}"
-        self.graph.initializer.append(numpy_helper.from_array(np.asarray(value, dtype), name))
-        return _Tensor(self.graph, name)
-
-    def lift(self, value: Any) -> _Tensor:
-        return value if isinstance(value, _Tensor) else self.constant(value)
-
-    def apply(self, operator: str, *others: Any, **attributes: Any) -> _Tensor:
-        inputs = [self.name, *(self.lift(other).name for other in others)]
-        name = f"{operator.lower()}_{len(self.graph.node)}"
-        self.graph.node.append(helper.make_node(operator, inputs, [name], **attributes))
-        return _Tensor(self.graph, name)
-
-    def reflected(self, operator: str, other: Any) -> _Tensor:
-        return self.lift(other).apply(operator, self)
-
-    def columns(self, indices: ArrayLike) -> _Tensor:
-        return self.apply("Gather", self.constant(indices, dtype=np.int64), axis=1)
-
-    def block(self, block: Block) -> _Tensor:
-        return self.columns(np.r_[block.span])
-
-    def smaller(self, other: _Tensor) -> _Tensor:
-        return self.apply("Min", other)
-
-    def larger(self, other: _Tensor) -> _Tensor:
-        return self.apply("Max", other)
-
-    __array_ufunc__ = None  # so that a numpy scalar on the left defers to the methods below
-    __add__ = __radd__ = partialmethod(apply, "Add")
-    __mul__ = __rmul__ = partialmethod(apply, "Mul")
-    __sub__, __rsub__ = partialmethod(apply, "Sub"), partialmethod(reflected, "Sub")
-    __truediv__, __rtruediv__ = partialmethod(apply, "Div"), partialmethod(reflected, "Div")
-    __pow__, __rpow__ = partialmethod(apply, "Pow"), partialmethod(reflected, "Pow")
-    __neg__ = partialmethod(apply, "Neg")
+    if (problem.r_index >= problem.nx).any():
+        y = problem.values(x_rest, u_rest, *functions, signals=signals)
+        references = [
+            y[name] if name in problem.outputs else reference
+            for name, reference in zip(problem.references, references, strict=True)
+        ]
+    return [*x_rest, *references, *signals, *u_rest]
