@@ -9,9 +9,10 @@ import re
 import unicodedata
 from array import array
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,11 +30,75 @@ _OPENING_ROWS = 1000
 _TIME_NAMES = ("t", "time", "seconds", "__time", "timestamp")
 _OTHER_TIME_UNIT = re.compile(r"(m|u|µ|μ|n|milli|micro|nano)s(ec(ond)?s?)?|min(ute)?s?|h(r|our)?s?")
 _DEGREES = ("deg", "degree", "degrees", "°")
-_HEADING = re.compile(r"[#%\s]*(?:ref[./])?(.*?)\s*(?:[(\[](.*)[)\]])?", re.DOTALL | re.IGNORECASE)
+_HEADING = re.compile(r"[#%\s]*(ref[./])?(.*?)\s*(?:[(\[](.*)[)\]])?", re.DOTALL | re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 
 _Row = tuple[int, list[str]]
 """A line number, and the cells up to the last that is not empty."""
+
+
+class Heading(NamedTuple):
+    """The heading of one column, such as `ref.x (m)`."""
+
+    name: str
+    unit: str = ""
+    is_reference: bool = False
+    """Whether `ref.` stands before the name."""
+
+
+class Header:
+    """The headings of a table, in a file that may hold `names` and `others`.
+
+    Attributes:
+        time: the column of the times.
+        values: the headings of the other columns, by column.
+    """
+
+    def __init__(
+        self,
+        headings: Sequence[Heading],
+        names: Sequence[str],
+        others: Collection[str],
+        time: int | None = None,
+    ) -> None:
+        self._known, self.values = {*names, *others}, dict(enumerate(headings))
+        times = (self.find(name) for name in _TIME_NAMES if name not in names)
+        if time is None and (time := next((i for i in times if i is not None), None)) is None:
+            found = ", ".join(heading.name for heading in headings)
+            raise InputError(f"no column is headed t or time; it has {found:.200}")
+        self.time = time
+        if _OTHER_TIME_UNIT.fullmatch(unit := self.values.pop(time).unit):
+            raise InputError(f"its times are in {unit}; give them in seconds")
+
+    def find(self, name: str, *, is_reference: bool | None = None) -> int | None:
+        """Return the column headed `ref.NAME`, or else `NAME`. `is_reference` allows only one.
+
+        Case matters only where it tells two known names, or two columns, apart.
+        """
+        for marked in (True, False) if is_reference is None else (is_reference,):
+            folded = {
+                i: heading.name
+                for i, heading in self.values.items()
+                if heading.is_reference == marked and heading.name.casefold() == name.casefold()
+            }
+            exact = [i for i, written in folded.items() if written == name]
+            found = exact or [i for i, written in folded.items() if written not in self._known]
+            if len(found) > 1:
+                raise InputError(f"has two columns for {name}; keep one")
+            if found:
+                return found[0]
+        return None
+
+    def only_column(self) -> int | None:
+        """Return the column of values, if there is just one and it has no known name."""
+        (i, heading), *rest = self.values.items()
+        return None if rest or heading.name in self._known else i
+
+    def lacks(self, name: str) -> str:
+        """Word the complaint that no column has this name."""
+        written = [heading.name for heading in self.values.values() if heading.name]
+        garbled = "\N{REPLACEMENT CHARACTER}" in "".join(written)
+        return unknown_name("column", name, written) + "; save it in UTF-8" * garbled
 
 
 def read_columns(
@@ -48,28 +113,55 @@ def read_columns(
     values serves for a single name, unless it is headed as one of the `others`. The `angles` may
     not be headed as degrees.
     """
+
+    def column(header: Header, name: str) -> int:
+        found = header.find(name)
+        if found is None and len(names) == 1:
+            found = header.only_column()
+        if found is None:
+            raise InputError(header.lacks(name))
+        return found
+
+    return read_chosen_columns(
+        path, lambda header: {name: column(header, name) for name in names}, names, others, angles
+    )
+
+
+def read_chosen_columns(
+    path: str | os.PathLike[str],
+    choose: Callable[[Header], dict[str, int]],
+    names: Sequence[str],
+    others: Collection[str] = (),
+    angles: Collection[str] = (),
+) -> dict[str, tuple[Array, Array]]:
+    """Like `read_columns`, for the columns that `choose` picks from the header and labels.
+
+    The result and the `angles` go by those labels.
+    """
     try:
         text = _text(Path(path))
         delimiter = _delimiter(text)
         rows = _rows(text, delimiter)
         opening = [*islice(rows, _OPENING_ROWS)]
-        header, units, first = _find_header(opening, names)
-        if header:
-            columns, width = _find_columns(header, names, others), len(header)
-            _check_units(units, columns, names, angles)
+        headings, first = _find_header(opening, names)
+        width = len(headings) or max(len(cells) for _, cells in opening[first:])
+        if headings:
+            header = Header(headings, names, others)
+        elif width == 1 + len(names):
+            header = Header([*map(Heading, ("t", *names))], names, others, time=0)
         else:
-            width = max(len(cells) for _, cells in opening[first:])
-            if width != 1 + len(names):
-                wanted = ", ".join(names)
-                raise InputError(f"has {width} columns and no header; head them t, {wanted}")
-            columns = list(range(width))
+            raise InputError(f"has {width} columns and no header; head them t, {', '.join(names)}")
+        columns = choose(header)
+        for label, i in columns.items():
+            if label in angles and header.values[i].unit in _DEGREES:
+                raise InputError(f"{label} is in degrees; give it in radians")
         data = (row for row in chain(opening[first:], rows) if not _is_comment(row[1]))
-        lines, (t, *table) = _numbers(data, columns, width, delimiter)
+        lines, (t, *table) = _numbers(data, [header.time, *columns.values()], width, delimiter)
         t, found = _seconds(t, lines), {}
-        for name, values in zip(names, table, strict=True):
+        for label, values in zip(columns, table, strict=True):
             if not (given := ~np.isnan(values)).any():
-                raise InputError(f"the column for {name} is empty")
-            found[name] = t[given], values[given]
+                raise InputError(f"the column for {label} is empty")
+            found[label] = t[given], values[given]
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except (InputError, csv.Error) as error:
@@ -118,8 +210,8 @@ def _is_data(cells: list[str]) -> bool:
     return len(cells) > 1 and (numbers[0] or sum(numbers) > 1) and not _is_comment(cells)
 
 
-def _find_header(opening: list[_Row], names: Sequence[str]) -> tuple[list[str], list[str], int]:
-    """Return the columns' headings, if any, their units, and the index of the first row of data."""
+def _find_header(opening: list[_Row], names: Sequence[str]) -> tuple[list[Heading], int]:
+    """Return the columns' headings, if any, and the index of the first row of data."""
     rows = [cells for _, cells in opening]
     first = next((i for i, cells in enumerate(rows) if _is_data(cells)), len(rows))
     known = {name.casefold() for name in (*names, *_TIME_NAMES)}
@@ -128,7 +220,7 @@ def _find_header(opening: list[_Row], names: Sequence[str]) -> tuple[list[str], 
         for i, cells in enumerate(rows[:first])
         if len([*filter(None, cells)]) > 1
     }
-    matches = {i: sum(name.casefold() in known for name, _ in row) for i, row in parsed.items()}
+    matches = {i: sum(name.casefold() in known for _, name, _ in row) for i, row in parsed.items()}
     candidates = [i for i in reversed(parsed) if matches[i] or not _is_comment(rows[i])]
     at = max(candidates, key=matches.__getitem__, default=None)
     if at is not None:  # below a header, a row with any number in it is data, even if spoilt
@@ -137,47 +229,12 @@ def _find_header(opening: list[_Row], names: Sequence[str]) -> tuple[list[str], 
     if first == len(rows):
         raise InputError("has no rows of numbers; write a time and values on each line")
     if at is None:
-        return [], [], first
+        return [], first
     below = dict(enumerate(rows[at + 1] if at + 1 < first else []))
-    units = [unit or below.get(i, "").strip("()[]") for i, (_, unit) in enumerate(parsed[at])]
-    return [name for name, _ in parsed[at]], [unit.strip().lower() for unit in units], first
-
-
-def _find_columns(headings: list[str], names: Sequence[str], others: Collection[str]) -> list[int]:
-    """Return the column of the time, then that of each name."""
-
-    def column(name: str) -> int | None:
-        folded = [i for i, heading in enumerate(headings) if heading.casefold() == name.casefold()]
-        exact = [i for i in folded if headings[i] == name]
-        found = exact or [i for i in folded if headings[i] not in (*names, *others)]
-        if len(found) > 1:
-            raise InputError(f"has two columns for {name}; keep one")
-        return found[0] if found else None
-
-    times = (column(name) for name in _TIME_NAMES if name not in names)
-    if (time := next((i for i in times if i is not None), None)) is None:
-        raise InputError(f"no column is headed t or time; it has {', '.join(headings):.200}")
-    columns = [time]
-    for name in names:
-        found = column(name)
-        if found is None and len(names) == 1 == len(headings) - 1:
-            found = None if headings[1 - time] in others else 1 - time
-        if found is None:
-            garbled = "\N{REPLACEMENT CHARACTER}" in "".join(headings)
-            hint = "; save it in UTF-8" if garbled else ""
-            raise InputError(unknown_name("column", name, filter(None, headings)) + hint)
-        columns.append(found)
-    return columns
-
-
-def _check_units(
-    units: list[str], columns: list[int], names: Sequence[str], angles: Collection[str]
-) -> None:
-    if _OTHER_TIME_UNIT.fullmatch(unit := units[columns[0]]):
-        raise InputError(f"its times are in {unit}; give them in seconds")
-    for name, i in zip(names, columns[1:], strict=True):
-        if name in angles and units[i] in _DEGREES:
-            raise InputError(f"{name} is in degrees; give it in radians")
+    return [
+        Heading(name, (unit or below.get(i, "").strip("()[]")).strip().lower(), bool(prefix))
+        for i, (prefix, name, unit) in enumerate(parsed[at])
+    ], first
 
 
 def _numbers(
