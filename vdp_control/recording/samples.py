@@ -4,7 +4,7 @@ import logging
 import os
 from array import array
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -86,8 +86,8 @@ def read_samples(
     return samples
 
 
-def problem_of(bag: Bag, expected: Problem | None = None) -> Problem:
-    """Return the problem recorded beside a bag's samples, or `expected` if it sets the same MPC."""
+def carried_problems(bag: Bag) -> Iterator[Problem]:
+    """Yield each problem that is recorded beside a bag's samples."""
     decoder = Decoder(STRING, [Field("data")])
     beside = [topic.removesuffix("sample") for topic in bag.matches("sample", JOINT_STATE)]
     topics = [t for t in bag.matches("problem", STRING) if t.removesuffix("problem") in beside]
@@ -96,7 +96,12 @@ def problem_of(bag: Bag, expected: Problem | None = None) -> Problem:
             text = decoder.decode(raw)[0]
         except BadMessage as error:
             raise InputError(f"{bag.path}: its problem cannot be read: {error}") from error
-        carried = parse_stored_problem(text, f"the problem in {bag.path}")
+        yield parse_stored_problem(text, f"the problem in {bag.path}")
+
+
+def problem_of(bag: Bag, expected: Problem | None = None) -> Problem:
+    """Return the problem recorded beside a bag's samples, or `expected` if it sets the same MPC."""
+    for carried in carried_problems(bag):
         expected = expected or carried
         ours, theirs = _control_law(expected), _control_law(carried)
         if keys := [key for key in ours if ours[key] != theirs[key]]:
@@ -122,18 +127,20 @@ def _control_law(problem: Problem) -> dict[str, Any]:
     return law
 
 
-def sample_rows(bag: Bag, problem: Problem, *, progress: bool = False) -> Rows:
-    """Read the steps on a bag's `sample` topic that the MPC solved."""
+def sample_rows(
+    bag: Bag, problem: Problem, *, progress: bool = False, answered_by: Collection[str] = (LABEL,)
+) -> Rows:
+    """Read the steps on a bag's `sample` topic, by default only those that the MPC solved."""
     topic = bag.find("sample", JOINT_STATE, _NO_SAMPLES)
     names = sample_names(problem)
     decoder, stamps, values = SampleDecoder(names), array("q"), array("d")
     dropped, faults = Counter[str](), list[Fault]()
     for batch in bag.batches([topic], progress=progress):
         times, sources, rows, bad = decoder.decode_all([raw for _, _, raw in batch])
-        labels, faults = sources == LABEL.encode(), bad or faults
-        stamps.frombytes(times[labels].tobytes())
-        values.frombytes(rows[labels].tobytes())
-        dropped.update(_NOT_LABELS.get(source, "malformed") for source in sources[~labels])
+        kept, faults = np.isin(sources, [*map(str.encode, answered_by)]), bad or faults
+        stamps.frombytes(times[kept].tobytes())
+        values.frombytes(rows[kept].tobytes())
+        dropped.update(_NOT_LABELS.get(source, "malformed") for source in sources[~kept])
     if faults and dropped["malformed"] == dropped.total() + len(stamps):
         raise InputError(f"{bag.path}: {topic} does not fit {problem.name!r}: {faults[0].error}")
     return Rows(np.asarray(stamps), np.asarray(values).reshape(-1, len(names)), dropped)
