@@ -8,8 +8,14 @@ from vdp_control.network.file import build_model
 from vdp_control.network.network import Network
 from vdp_control.problem.loading import parse_problem
 
-SECTIONS = ["Scores", "Tracking", "Commands", "Phase portrait", "Network against MPC"]
-SECTIONS += ["Control law", "Where the error lies", "Training curve", "Latency"]
+SECTIONS = ["Scores", "Tracking", "Commands", "Phase portrait", "Worst episode"]
+SECTIONS += [
+    "Network against MPC",
+    "Control law",
+    "Where the error lies",
+    "Training curve",
+    "Latency",
+]
 
 
 def test_scores_and_report_of_a_bundled_model(vdp, tmp_path):
@@ -18,7 +24,7 @@ def test_scores_and_report_of_a_bundled_model(vdp, tmp_path):
     scores = json.loads(result.stdout)
     assert scores["parameters"] == 61 and 0.9 < scores["trajectories"]["r2"]["u"] < 1
     page = report.read_text(encoding="utf-8")
-    assert re.findall(r"<h2.*?>(.*)</h2>", page)[:9] == SECTIONS and page.count("<img") >= 8
+    assert re.findall(r"<h2.*?>(.*)</h2>", page)[:10] == SECTIONS and page.count("<img") >= 8
     again = vdp("evaluate", "van_der_pol_paper", "--episodes", 20, "--no-report")
     assert f"{scores['closed_loop']['cost_ratio']:.4f}" in again.stdout
 
@@ -42,7 +48,7 @@ def test_any_plant_gets_a_report_even_from_a_network_that_diverges(vdp, tmp_path
     result = vdp("evaluate", tmp_path / "a.onnx", "--episodes", 2, "-o", tmp_path / "a.html")
     assert result.exit_code == 0 and "inf" in result.stdout
     page = (tmp_path / "a.html").read_text(encoding="utf-8")
-    assert page.count("<img") == 7 and "<b>" not in page and "no training curve" in page
+    assert page.count("<img") == 9 and "<b>" not in page and "no training curve" in page
 
 
 def test_the_report_cannot_replace_a_model(vdp, tmp_path):

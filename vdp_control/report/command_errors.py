@@ -1,5 +1,6 @@
 """Figures of a network's commands beside the MPC's."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -7,9 +8,10 @@ from matplotlib.colors import CenteredNorm, LogNorm, Normalize
 from matplotlib.figure import Figure
 
 from vdp_control.arrays import Array
-from vdp_control.figures import BLUE, COLOURS, GREY, legend, panels
+from vdp_control.figures import BLUE, GREY, legend, panels
 from vdp_control.scoring.commands import CommandErrors
 from vdp_control.scoring.scores import Evaluation
+from vdp_control.simulation.run_plots import CONTROLLER_COLOURS
 
 _DOTS, _GRID, _LAW_INPUTS = 25_000, 56, 4  # points in a scatter plot, along a slice; inputs drawn
 
@@ -20,7 +22,7 @@ def agreement_figure(errors: Mapping[str, CommandErrors]) -> Figure:
     figure, axes = panels(2 * len(names), columns=2 if len(names) <= 3 else 4)
     for i, name in enumerate(names):
         commands, residuals = axes[2 * i : 2 * i + 2]
-        for colour, (label, e) in zip(COLOURS[1:], errors.items(), strict=False):
+        for colour, (label, e) in zip(CONTROLLER_COLOURS[1:], errors.items(), strict=False):
             rows = slice(None, None, len(e.z) // _DOTS + 1)
             theirs, ours = e.u_mpc[rows, i], e.u_network[rows, i]
             commands.plot(theirs, ours, ".", ms=2.5, color=colour, label=label)
@@ -34,9 +36,12 @@ def agreement_figure(errors: Mapping[str, CommandErrors]) -> Figure:
 def typical_point(evaluation: Evaluation) -> Array:
     """Return the z (nz,) through which `law_figure` cuts: the median along the MPC's episodes.
 
-    A preview is held at its first row.
+    A preview is held at its first row, and an angle is taken in the turn of its range.
     """
-    return evaluation.mpc.problem.layout.held(np.median(evaluation.trajectories.z, axis=0))
+    problem, z = evaluation.mpc.problem, evaluation.trajectories.z.copy()
+    x, middle = problem.layout.x.now(z), problem.x_range.mean(axis=1)
+    x -= problem.x_periodic * math.tau * np.round((x - middle) / math.tau)
+    return problem.layout.held(np.median(z, axis=0))
 
 
 def law_figure(evaluation: Evaluation) -> Figure:

@@ -10,20 +10,30 @@ from pydantic import BaseModel, ValidationError
 
 from vdp_control.arrays import Array
 from vdp_control.figures import legend, panels
-from vdp_control.problem.problem import Problem
 from vdp_control.report.certificate_page import certificate_section
 from vdp_control.report.command_errors import agreement_figure, error_map, law_figure, typical_point
+from vdp_control.report.episode_choice import (
+    describe,
+    episode_runs,
+    limit_episode,
+    typical_episode,
+    worst_episode,
+)
 from vdp_control.report.page import Chapter, Table, write_page
 from vdp_control.scoring.comparison import score_table
 from vdp_control.scoring.scores import Evaluation
-from vdp_control.simulation.episodes import Episodes
+from vdp_control.simulation.plane import find_plane
 from vdp_control.simulation.plots import (
     command_figure,
+    error_figure,
     latency_figure,
     phase_figure,
+    phase_pairs,
     tracking_figure,
 )
 from vdp_control.simulation.result import Run
+from vdp_control.simulation.run_plots import compared_plane_figure, compared_time_figure
+from vdp_control.simulation.traces import signal_traces
 
 
 class _Curve(BaseModel):
@@ -43,16 +53,19 @@ def write_report(
     """Write the report on some networks, by label, that one Baseline has scored.
 
     `runs` and `latencies` (seconds from state to command) come from runs over ROS, by label.
-    Without them the report shows the first episode, and the time of a call. `more_scores` are
-    rows for the top of the table.
+    Without them the report shows an episode near a limit, or a typical one, and the time of a
+    call. `more_scores` are rows for the top of the table.
     """
     first = next(iter(evaluations.values()))
     problem, loop = first.mpc.problem, first.closed_loop
-    origin = "The end of runs over ROS 2, each node in its own process, with the same references."
+    loops = {name: evaluation.closed_loop for name, evaluation in evaluations.items()}
+    worst = worst_episode(loops)
     if runs is None:
-        origin = "The first of the episodes: every controller has the same start and references."
-        runs = {"MPC": _first(problem, loop.mpc)}
-        runs |= {name: _first(problem, e.closed_loop.network) for name, e in evaluations.items()}
+        shown = limit_episode(problem, loops, worst.episode) or typical_episode(loops)
+        runs, opening = episode_runs(problem, loops, shown.episode), describe(problem, loops, shown)
+    else:
+        opening = ["The end of runs over ROS 2, a process for each node, with the same references."]
+    worst_runs = episode_runs(problem, loops, worst.episode)
     clock = "From receiving a state to publishing its command, measured in the controller node."
     if latencies is None:
         clock = "One call through Python, on this computer, along the MPC's episodes."
@@ -68,9 +81,13 @@ def write_report(
     headers, scores = score_table(evaluations)
     sections = [
         Chapter("Scores", [method, Table(headers, [*more_scores, *scores])]),
-        Chapter("Tracking", [origin, tracking_figure(problem, runs)]),
-        Chapter("Commands", [command_figure(problem, runs)]),
-        Chapter("Phase portrait", ["A dot marks the start.", phase_figure(problem, runs)]),
+        Chapter("Tracking", [*opening, *_motion(runs)]),
+        Chapter("Commands", [command_figure(runs)]),
+        *_phase_portrait(runs),
+        Chapter(
+            "Worst episode",
+            [*describe(problem, loops, worst), *_motion(worst_runs), command_figure(worst_runs)],
+        ),
         Chapter("Network against MPC", ["Along the MPC's episodes.", agreement_figure(errors)]),
         Chapter("Control law", [*_laws(evaluations)]),
         Chapter("Where the error lies", [*_error_maps(evaluations)]),
@@ -84,12 +101,26 @@ def write_report(
     write_page(path, f"{problem.name}: the network and its MPC", sections)
 
 
-def _first(problem: Problem, episodes: Episodes) -> Run:
-    z, layout = episodes.z[0], problem.layout
-    x, ref, u_prev = layout.x.now(z), layout.ref.now(z), layout.u_prev.now(z)
-    return Run(
-        problem, x, ref, u_prev, episodes.u[0], (), np.empty(0), signals=layout.signals.now(z)
-    )
+def _motion(runs: Mapping[str, Run]) -> Iterator[Any]:
+    """Yield the path in the plane, the states and outputs, the errors and the signals."""
+    first = next(iter(runs.values()))
+    signals = signal_traces(first)
+    if held := [f"{s.name} = {s.values[0]:.3g}" for s in signals if not np.ptp(s.values)]:
+        yield f"Throughout, {', '.join(held)}."
+    if plane := find_plane(first):
+        yield compared_plane_figure(runs, plane)
+    yield tracking_figure(runs)
+    if first.problem.references:
+        yield error_figure(runs)
+    if moving := [signal for signal in signals if np.ptp(signal.values)]:
+        yield compared_time_figure(first, {"signal": moving}, {})
+
+
+def _phase_portrait(runs: Mapping[str, Run]) -> Iterator[Chapter]:
+    """Yield the chapter, unless it would only repeat the path in the plane."""
+    first = next(iter(runs.values()))
+    if phase_pairs(first.problem) or not find_plane(first):
+        yield Chapter("Phase portrait", [phase_figure(runs)])
 
 
 def _laws(evaluations: Mapping[str, Evaluation]) -> Iterator[Any]:

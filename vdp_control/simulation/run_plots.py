@@ -1,8 +1,13 @@
-"""Figures of one run, for tuning: panels against time, the statuses, and the path in the plane."""
+"""Figures of a run: panels against time, the statuses, and the path in the plane.
+
+Other controllers' runs with the same references and signals can be drawn over it.
+"""
 
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import cycle
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,6 +18,7 @@ from vdp_control.arrays import Array
 from vdp_control.errors import InputError, unknown_name
 from vdp_control.figures import (
     BLUE,
+    COLOURS,
     GREEN,
     GREY,
     ORANGE,
@@ -33,6 +39,8 @@ from vdp_control.simulation.traces import (
     unusual_steps,
 )
 
+CONTROLLER_COLOURS = (BLUE, GREEN, PINK, COLOURS[-1])
+"""Of controllers that are compared. Red and orange are kept for limits."""
 _COLUMNS = 1000
 """A long curve is cut into this many stretches, about a pixel each, and keeps their extremes."""
 _PATH_POINTS = 20_000
@@ -70,14 +78,22 @@ def run_figure(run: Run, names: Sequence[str] = ()) -> Figure:
         draw_plane(add_panels(next(parts))[0], run, plane)
     if unusual:
         _draw_statuses(next(parts), run, unusual)
-    _draw_traces(next(parts), run, traces, unusual)
+    _draw_panels(next(parts), run, [{"run": trace} for trace in traces], unusual)
     return legend(figure)
 
 
 def time_figure(run: Run, traces: Sequence[Trace], unusual: dict[str, list[int]]) -> Figure:
     """Draw a panel for each trace, shaded at the `unusual_steps`."""
-    figure = blank(height=_time_height(traces) + 0.3)
-    _draw_traces(figure, run, traces, unusual)
+    return compared_time_figure(run, {"run": traces}, unusual)
+
+
+def compared_time_figure(
+    run: Run, traces: Mapping[str, Sequence[Trace]], unusual: dict[str, list[int]]
+) -> Figure:
+    """Like `time_figure`, for the same traces of several runs by label. The first are `run`'s."""
+    panels = [dict(zip(traces, row, strict=True)) for row in zip(*traces.values(), strict=True)]
+    figure = blank(height=_time_height(next(iter(traces.values()))) + 0.3)
+    _draw_panels(figure, run, panels, unusual)
     return legend(figure)
 
 
@@ -90,9 +106,28 @@ def status_figure(run: Run, unusual: dict[str, list[int]]) -> Figure:
 
 def plane_figure(run: Run, plane: tuple[int, int]) -> Figure:
     """Draw the path of the two entries of y that `find_plane` names."""
+    return compared_plane_figure({"run": run}, plane)
+
+
+def compared_plane_figure(runs: Mapping[str, Run], plane: tuple[int, int]) -> Figure:
+    """Like `plane_figure`, for several runs by label."""
     figure = blank(height=_PLANE_HEIGHT + 1)
-    draw_plane(add_panels(figure)[0], run, plane)
+    _draw_paths(add_panels(figure)[0], runs, plane)
     return legend(figure)
+
+
+def strokes(labels: Iterable[str]) -> list[dict[str, Any]]:
+    """Return the line style of each run.
+
+    The first of several is broad and pale, so that one which follows it closely shows on top.
+    """
+    styles = [
+        _RUN | {"label": label, "color": colour}
+        for label, colour in zip(labels, cycle(CONTROLLER_COLOURS))
+    ]
+    if len(styles) > 1:
+        styles[0] |= {"lw": 4.5, "alpha": 0.3}
+    return styles
 
 
 def _time_columns(traces: Sequence[Trace]) -> int:
@@ -110,14 +145,18 @@ def _status_height(unusual: dict[str, list[int]]) -> float:
     return _MARGIN + 0.4 * min(len(unusual), _MOST_STATUSES)
 
 
-def _draw_traces(
-    figure: FigureBase, run: Run, traces: Sequence[Trace], unusual: dict[str, list[int]]
+def _draw_panels(
+    figure: FigureBase,
+    run: Run,
+    panels: Sequence[Mapping[str, Trace]],
+    unusual: dict[str, list[int]],
 ) -> None:
+    traces = [next(iter(panel.values())) for panel in panels]
     columns = _time_columns(traces)
     axes = add_panels(figure, len(traces), columns=columns)
     spans = _spans(run, [k for steps in unusual.values() for k in steps])
-    for ax, trace in zip(axes, traces, strict=True):
-        draw_trace(ax, run, trace)
+    for ax, panel in zip(axes, panels, strict=True):
+        _draw_panel(ax, run, panel)
         if spans:
             shade: dict[str, Any] = {"color": PINK, "alpha": 0.18, "lw": 0}
             transform = ax.get_xaxis_transform()
@@ -128,16 +167,23 @@ def _draw_traces(
 
 def draw_trace(ax: Axes, run: Run, trace: Trace) -> None:
     """Draw one quantity against time, with its reference, plans and limits."""
+    _draw_panel(ax, run, {"run": trace})
+
+
+def _draw_panel(ax: Axes, run: Run, traces: Mapping[str, Trace]) -> None:
+    """Draw one quantity of several runs by label. The first is that of `run`."""
+    trace, *others = traces.values()
     t, is_command = np.append(run.t, len(run.x) * run.problem.step), trace.kind == "command"
 
     def curve(values: Array, *, held: bool, **stroke: Any) -> None:
         values = np.append(values, values[-1] if held else np.nan)
         kept = _extremes(values)
-        style = "steps-post" if held and len(kept) == len(t) else "default"
-        ax.plot(t[kept], values[kept], drawstyle=style, **stroke)
+        style = "steps-post" if held and len(kept) == len(values) else "default"
+        ax.plot(run.problem.step * kept, values[kept], drawstyle=style, **stroke)
 
     held = is_command or (trace.kind == "signal" and _is_stepped(trace.values))
-    curve(trace.values, held=held, marker="." if len(run.x) == 1 else "", label="run", **_RUN)
+    for each, stroke in zip(traces.values(), strokes(traces), strict=True):
+        curve(each.values, held=held, marker="." if len(each.values) == 1 else "", **stroke)
     if trace.wanted is not None:
         label = "as told" if trace.kind == "signal" else "reference"
         stroke = _WANTED | ({"ls": "-.", "color": GREY} if trace.kind == "signal" else {})
@@ -149,16 +195,24 @@ def draw_trace(ax: Axes, run: Run, trace: Trace) -> None:
             ax.plot(times[shown], values[shown], drawstyle=style, **_PLAN)
     ax.set_xlim(0, t[-1])
     ax.locator_params(axis="x", steps=[1, 2, 5, 10])
-    _frame(ax, trace)
+    _frame(ax, trace, window(trace) if others else (-np.inf, np.inf))
     ax.set_title(trace.name, loc="left", fontsize=10, fontweight="bold", pad=5)
     ax.set_title(_caption(trace), loc="right", fontsize=8, color=GREY, pad=5)
     ax.tick_params(labelsize=8)
 
 
-def _frame(ax: Axes, trace: Trace) -> None:
-    """Fit the vertical axis to the curves and to the limits near them, and draw those limits."""
+def window(trace: Trace) -> tuple[float, float]:
+    """Return how far a view follows other runs, so that one which diverges does not hide this."""
+    known = np.r_[trace.range, trace.values, [] if trace.wanted is None else trace.wanted]
+    low, high = np.nanmin(known), np.nanmax(known)
+    return _widened(low, high, 3 * (high - low))
+
+
+def _frame(ax: Axes, trace: Trace, view: tuple[float, float]) -> None:
+    """Fit the vertical axis to the curves within `view` and the limits near them; draw those."""
     low, high = ax.dataLim.intervaly if np.isfinite(ax.dataLim.intervaly).all() else trace.range
     usual = float(np.ptp(trace.range))
+    low, high = np.clip([low, high], *view)
     low, high = _widened(low, high, usual / 100)  # or rounding errors would fill the panel
     reach = (high - low) * (2 if trace.kind == "command" else 1)
     near = [limit for limit in trace.limits if low - reach < limit < high + reach]
@@ -205,29 +259,59 @@ def _draw_statuses(figure: FigureBase, run: Run, unusual: dict[str, list[int]]) 
 
 def draw_plane(ax: Axes, run: Run, plane: tuple[int, int]) -> None:
     """Draw the path to scale, with its reference, its plans and the regions that limits forbid."""
-    quantities = quantity_traces(run)
-    a, b = (quantities[i] for i in plane)
-    count = min(len(run.x), _PATH_POINTS)  # of a long run, a sample: a stride could alias a lap
-    kept = np.sort(np.random.default_rng(0).choice(len(run.x), count, replace=False))
-    dots: dict[str, Any] = {"ls": "", "marker": ".", "ms": 1.5} if count < len(run.x) else {}
-    ax.plot(a.values[kept], b.values[kept], label="run", **_RUN | dots)
+    _draw_paths(ax, {"run": run}, plane)
+
+
+def _draw_paths(ax: Axes, runs: Mapping[str, Run], plane: tuple[int, int]) -> None:
+    """Draw the paths of several runs by label.
+
+    The reference and the plans are the first run's, and a region that moves is the last run's.
+    """
+    paths = [itemgetter(*plane)(quantity_traces(run)) for run in runs.values()]
+    styles, (a, b) = strokes(runs), paths[0]
+    for (across, up), stroke in zip(paths, styles, strict=True):
+        kept, dots = _sample(len(across.values))
+        ax.plot(across.values[kept], up.values[kept], **stroke | dots)
     if a.wanted is not None and b.wanted is not None:
         if _is_stepped(a.wanted) and _is_stepped(b.wanted):
             changes = np.r_[True, (np.diff(a.wanted) != 0) | (np.diff(b.wanted) != 0)]
-            points = a.wanted[changes][:count], b.wanted[changes][:count]
+            points = a.wanted[changes][:_PATH_POINTS], b.wanted[changes][:_PATH_POINTS]
             ax.plot(*points, "+", color="black", ms=9, zorder=4, label="set point")
         else:
+            kept, dots = _sample(len(a.wanted))
             ax.plot(a.wanted[kept], b.wanted[kept], label="reference", **_WANTED | dots)
     for (_, across), (_, up) in zip(a.plans, b.plans, strict=True):
         ax.plot(across, up, **_PLAN)
-    for k, marker, face, label in [(0, "o", "white", "start"), (-1, "s", BLUE, "end")]:
-        ax.plot(a.values[k], b.values[k], marker, color=BLUE, mfc=face, zorder=5, label=label)
+    ax.plot(a.values[0], b.values[0], "o", color=BLUE, mfc="white", zorder=5, label="start")
+    for k, ((across, up), stroke) in enumerate(zip(paths, styles, strict=True)):
+        end = across.values[-1], up.values[-1]
+        ax.plot(*end, "s", color=stroke["color"], zorder=5, label="" if k else "end")
 
     box = np.nan_to_num(ax.dataLim.get_points(), posinf=0, neginf=0)
+    if len(runs) > 1:
+        box = box.clip(*np.transpose([window(a), window(b)]))
     width, height = np.maximum(1.3 * np.ptp(box, axis=0), np.ptp([a.range, b.range], axis=1) / 20)
     xlim = _widened(box[0, 0], box[1, 0], max(width, 1.3 * height))
     ylim = _widened(box[0, 1], box[1, 1], max(height, width / 2))
     x, y = np.meshgrid(np.linspace(*xlim, _GRID), np.linspace(*ylim, _GRID))
+    _draw_regions(ax, [*runs.values()][-1], plane, x, y)
+    ax.set(xlim=xlim, ylim=ylim, xlabel=a.name, ylabel=b.name, aspect="equal")
+    ax.tick_params(labelsize=8)
+
+
+def _sample(steps: int) -> tuple[Array, dict[str, Any]]:
+    """Return the steps of a path to draw, and a style of dots if those are not all.
+
+    They are random, because a stride could alias a lap.
+    """
+    kept = np.sort(np.random.default_rng(0).choice(steps, min(steps, _PATH_POINTS), replace=False))
+    return kept, {"ls": "", "marker": ".", "ms": 1.5} if len(kept) < steps else {}
+
+
+def _draw_regions(ax: Axes, run: Run, plane: tuple[int, int], x: Array, y: Array) -> None:
+    """Shade and name the parts of a grid that limits forbid."""
+    quantities = quantity_traces(run)
+    a, b = itemgetter(*plane)(quantities)
     for region in forbidden(run, plane, (x, y)):
         trace, stroke = quantities[region.entry], _LIMIT[quantities[region.entry].soft]
         colour, excess = stroke["color"], np.clip(region.excess, -1e100, 1e100)
@@ -243,8 +327,6 @@ def draw_plane(ax: Axes, run: Run, plane: tuple[int, int]) -> None:
             inside = np.c_[x[excess > 0], y[excess > 0]]
             middle = inside[np.square(inside - inside.mean(axis=0)).sum(axis=1).argmin()]
             ax.annotate(words, middle, color=colour, **_TAG)
-    ax.set(xlim=xlim, ylim=ylim, xlabel=a.name, ylabel=b.name, aspect="equal")
-    ax.tick_params(labelsize=8)
 
 
 def _widened(low: float, high: float, least: float) -> tuple[float, float]:
