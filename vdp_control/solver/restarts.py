@@ -13,6 +13,7 @@ import numpy as np
 from vdp_control.arrays import Array, constant
 from vdp_control.solver.codes import FAILED, SOLVED
 from vdp_control.solver.iteration import Iteration
+from vdp_control.solver.random_starts import RandomStarts
 
 NEGLIGIBLE, LARGE = 5e-7, 2e-4
 """A stage's tracking costs at which the largest weight sees errors of 0.1% and 2% of a range."""
@@ -31,9 +32,6 @@ TRIES, ITERATIONS, ITERATIONS_IN_ALL = 8, 25, 25
 """The most tries in a call, the iterations of a round, and those after which none begins."""
 LONGEST_WAIT = 256
 """Calls between two tries, while the same difficulty lasts."""
-DRAWS = 16
-"""Where an angle wraps, a start is the cheapest of this many, since no QP can screen it."""
-PIECES = 3
 
 
 class Restarts:
@@ -54,13 +52,14 @@ class Restarts:
         self._slopes = constant(np.column_stack([costly, problem.nx + rows[costly]]), np.int64)
         self._ranges = constant(np.ptp(problem.y_range, axis=1)[of_y[costly]])
         self._kept = [(array, np.zeros_like(array)) for array in (qp.w, qp.dw, qp.μ, qp.c_new)]
-        self._random, self._tried, self._wait, self._interval = np.zeros((4, 1), np.int64)
+        self.starts = RandomStarts(self.trajectory, wraps=bool(self._angles))
+        self._wait, self._interval = np.zeros((2, 1), np.int64)
         self._zeros = np.zeros(max(qp.stage.riccati.gains.nnz(), qp.stage.terms, qp.rows))
-        self._cheapest = np.zeros_like(qp.w)
         self._known = np.zeros(1)  # the tracking cost of a stage when tries were last made
 
     def reset(self) -> None:
-        self._random[0], self._tried[0], self._wait[0], self._known[0] = 0, 0, 0, 0.0
+        self.starts.reset()
+        self._wait[0], self._known[0] = 0, 0.0
 
     def improve(self, code: int, most_iterations: int, was_warm: bool) -> int:
         """Replace the plan that ended with `code` by a better one, if one is sought and found."""
@@ -76,7 +75,7 @@ class Restarts:
                 if n == 0 and was_warm and self._is_turned_away():
                     self.trajectory.start(False)  # the last plan may hold a needless turn
                 else:
-                    self._draw_start()
+                    self.starts.draw()
                 if self._beats(GAIN * best, most_iterations):
                     best, code = iteration.merit.promised(), SOLVED
                     self._keep()
@@ -190,37 +189,3 @@ class Restarts:
                 return False
             dw[:] = dw_next
         return True
-
-    def _draw_start(self) -> None:
-        """Make the plan the plant's response to random inputs."""
-        qp, least, cost = self.qp, inf, np.empty(1)
-        self._tried[0] += 1
-        self._draw_inputs()
-        if self._angles:
-            for _ in range(DRAWS):
-                self.trajectory.simulate()
-                total = 0.0
-                for k in range(qp.N):
-                    qp.stage.cost(qp.coefficients[0], qp.r[k], cost)
-                    total += cost[0]
-                if total < least:
-                    least = total
-                    self._cheapest[:] = qp.w
-                self._draw_inputs()
-            qp.w[:] = self._cheapest
-        self.trajectory.simulate()
-
-    def _draw_inputs(self) -> None:
-        """Give each input a few random values in turn, from all its span or the middle half."""
-        qp, box = self.qp, self.trajectory.box
-        spread = 0.5 if self._tried[0] % 2 else 1.0
-        for i in range(qp.stage.nx, qp.stage.n):
-            for piece in range(PIECES):
-                value = (box[i, 0] + box[i, 1]) / 2 + spread * (self._uniform() - 0.5)
-                for k in range(piece * qp.N // PIECES, qp.N):
-                    qp.w[k + 1, i] = value
-
-    def _uniform(self) -> float:
-        """Return the next of a fixed sequence of numbers in [0, 1), by Park and Miller's rule."""
-        self._random[0] = (self._random[0] or 123456789) * 48271 % 2147483647
-        return float(self._random[0] / 2147483647)
