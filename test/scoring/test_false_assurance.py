@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from benchmarks.networks import box
+from benchmarks.planted import TANK, tank_policy
 from vdp_control import MPC, InputError, load_policy, load_problem
 from vdp_control.control.policy import Policy
 from vdp_control.learning.imitation import train
@@ -14,6 +15,7 @@ from vdp_control.network.file import build_model, read_model
 from vdp_control.network.network import Network
 from vdp_control.problem.loading import parse_stored_problem
 from vdp_control.proof import slices
+from vdp_control.proof.claim import Claim
 from vdp_control.recording.recorder import Recorder
 from vdp_control.recording.samples import Samples, read_samples
 from vdp_control.scoring import formal
@@ -133,8 +135,9 @@ def test_a_late_drift_from_the_target_is_refuted_only_if_the_mpc_resists_it():
     assert certify(drifting(**overrides), **QUICK).formal.verdict == "undecided"
 
 
-@pytest.mark.parametrize(("rest", "verdict"), [(0.8, "refuted"), (0, "proved")])
+@pytest.mark.parametrize(("rest", "verdict"), [(0.8, "undecided"), (0, "proved")])
 def test_a_state_tracked_to_zero_must_get_there(rest, verdict):
+    """No input moves it, so the MPC does no better and the claim is not refuted."""
     policy = drifting(
         states={"b": None, "h": None},
         dynamics={"a": f"3 * ({rest} - a)", "b": None, "h": None},
@@ -150,3 +153,73 @@ def test_a_released_certificate_opens_whole_and_says_what_it_leaves_out():
     assert certificate.passes(require_proof=True)
     assert certificate.model_dump(mode="json", exclude_unset=True) == model.certificate
     assert "the times between commands, or the resting point of x2" in certificate.text("model")
+
+
+LEAKY = TANK.replace(dynamics={"level": "flow - level"}, cost={"effort": {"flow": 2}})
+
+
+def mpc_gains(problem):
+    """Return the MPC's own law, for a linear tank."""
+    level, reference = (MPC(problem)([x], [r], [0])[0] / 0.1 for x, r in 0.1 * np.eye(2))
+    return {"level": level, "ref_level": reference}
+
+
+def found(policy, seed=0):
+    """Return `formal.counterexample` under the defaults of `certify`, for a tank."""
+    claim = Claim(policy.problem, box(policy.problem) * [[1], [0.9], [1]], np.array([0.01]))
+    options = {"episode_steps": 16, "band": np.array([0.04]), "tolerance": 1e-6}
+    return formal.counterexample(policy, claim, seed=seed, **options)
+
+
+def test_a_stall_is_undecided_where_the_mpc_rests_as_far_off_and_refuted_if_further():
+    gains = mpc_gains(LEAKY)
+    result = certify(linear(LEAKY, **gains), **QUICK)
+    assert result.passes() and result.formal.verdict == "undecided"
+    assert "MPC does not meet the claim either" in result.formal.reason
+    assert found(linear(LEAKY, **gains)) is None
+    worse = linear(LEAKY, **gains | {"ref_level": -gains["ref_level"]})
+    assert found(worse, 3) == certify(worse, seed=3, **QUICK).formal.counterexample is not None
+
+
+def test_hopeless_starts_are_undecided_and_do_not_hide_an_avoidable_violation():
+    problem = TANK.replace(inputs={"flow": {"limits": [-1, 1]}})
+    options = {"region": "level=-1:3", **QUICK}
+    result = certify(tank_policy(problem=problem), **options).formal
+    assert result.verdict == "undecided" and 0.5 < result.share < 0.76
+    assert "MPC does not meet" in result.reason and "past its limit" in result.reason
+    faulty = tank_policy(problem=problem, at=1.3, width=0.1, height=9)
+    result = certify(faulty, **options).formal
+    assert result.verdict == "refuted" and result.counterexample.start["level"] < 2
+
+
+def test_divergence_refutes_though_the_mpc_diverges_too():
+    problem = TANK.replace(
+        dynamics={"level": "level + flow"}, inputs={"flow": {"limits": [-0.5, 0.5]}}
+    )
+    assert found(linear(problem, level=-2, ref_level=1))
+
+
+def test_a_late_gust_is_excused_only_if_it_takes_the_mpc_past_a_limit_too():
+    def late(gust, gain):
+        problem = TANK.replace(
+            signals={"gust": {"range": [-gust, gust], "hold": 4}},
+            dynamics={"level": "flow + gust - level"},
+        )
+        policy = linear(problem, level=-1, ref_level=2, gust=gain)
+        return certify(policy, proof=False, duration=0.5, **QUICK).formal.verdict
+
+    assert (late(9, -1), late(4, 0)) == ("undecided", "refuted")
+
+
+def test_stalls_are_compared_by_weighted_error_and_not_entry_by_entry():
+    problem = TANK.replace(
+        states={"other": {"range": [-1, 1]}},
+        dynamics={"level": "flow - level", "other": "flow + 1 - other"},
+        references={},
+        cost={"track": {"level": 1, "other": 1}, "effort": {"flow": 1e-6}},
+    )
+
+    def verdict(other):  # the MPC rests at level = -0.5 and other = 0.5
+        return certify(linear(problem, other=other), proof=False, **QUICK).formal.verdict
+
+    assert (verdict(-1.3), verdict(-0.1)) == ("undecided", "refuted")

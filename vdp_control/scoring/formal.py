@@ -1,6 +1,7 @@
 """The formal certificate: look for a counterexample, attempt the proof, and give the verdict."""
 
 import time
+from contextlib import suppress
 from itertools import product
 
 import numpy as np
@@ -9,13 +10,15 @@ from vdp_control.arrays import Array
 from vdp_control.control.policy import Policy
 from vdp_control.network.layers import TANH_ERROR
 from vdp_control.problem.checks import check_integration
+from vdp_control.proof.baseline import Baseline
 from vdp_control.proof.claim import Claim
 from vdp_control.proof.rounding import FUNCTION_ERROR
 from vdp_control.proof.slices import Prover, Slice
 from vdp_control.proof.tape import OutOfScope
 from vdp_control.proof.transition import LoopEnclosure
-from vdp_control.scoring.certificate import Formal
+from vdp_control.scoring.certificate import Failure, Formal
 from vdp_control.scoring.failures import by_name
+from vdp_control.scoring.long_runs import late_failure
 from vdp_control.scoring.survey import Survey, survey
 
 SURVEYED = 500
@@ -55,19 +58,11 @@ def prove(
     deadline, problem = time.monotonic() + time_limit, claim.problem
     check_integration(problem, problem.name)
     result = undecided(claim, "no simulated start settles in the band")
-    rng, (low, high) = np.random.default_rng(seed), claim.region.T
+    rng, baseline, shared = np.random.default_rng(seed), Baseline(claim), None
     try:
-        if not len(claim.banded):
-            raise OutOfScope("no state follows a reference or is tracked, so there is no band")
-        if not policy.program.compiled:
-            raise OutOfScope("the proof needs a C compiler")
-        loop = LoopEnclosure(policy.model)
-        scattered = rng.uniform(low, high, (SURVEYED, problem.nz))
-        starts = np.vstack([scattered, *product(*claim.region)])
-        seen = survey(policy, claim, starts)
-        result.counterexample = seen.counterexample
-        if not seen.counterexample:
-            _check_fine_plant(result, seen, survey(policy, claim, starts, fine=True))
+        loop = _enclosure(policy, claim)
+        seen = _survey_region(policy, baseline, rng, result)
+        shared = seen.shared_failure
         if seen.settling >= 0:
             prover = Prover(policy, loop, claim, seen.hull, seen.settling)
             slices = prover.run(deadline, progress=progress)
@@ -80,25 +75,73 @@ def prove(
                 result.out_of_time = time.monotonic() > deadline
                 result.reason = _obstacle(slices, late=result.out_of_time)
             suspects = [z for part in slices for z in part.suspects]
-            if suspects and not result.counterexample:
+            if suspects and not (result.counterexample or shared):
                 starts = _around(rng.choice(suspects, 2 * SURVEYED), claim.region, rng)
-                result.counterexample = survey(policy, claim, starts).counterexample
+                near = survey(policy, baseline, starts)
+                result.counterexample, shared = near.counterexample, near.shared_failure
     except OutOfScope as error:
         result.reason = str(error)
     if result.counterexample:
         result.verdict, result.reason = "refuted", result.counterexample.reason
+    elif shared:
+        result.verdict = "undecided"
+        result.reason = (
+            f"the MPC does not meet the claim either: it does no better where {shared.reason}"
+        )
     return result
 
 
-def _check_fine_plant(result: Formal, seen: Survey, fine: Survey) -> None:
-    """Raise OutOfScope if a proof about the RK4 model's command instants would mislead."""
+def counterexample(
+    policy: Policy, claim: Claim, *, episode_steps: int, band: Array, tolerance: float, seed: int
+) -> Failure | None:
+    """Return a run by which `certify`, with the same seed, would refute the claim by simulation.
+
+    The prover is not run, so a fault that only its failed boxes point to is not found. The
+    arguments are those of `late_failure`.
+    """
+    result = undecided(claim, "")
+    with suppress(OutOfScope):
+        _enclosure(policy, claim)
+        _survey_region(policy, Baseline(claim), np.random.default_rng(seed), result)
+    return result.counterexample or late_failure(
+        policy, claim, episode_steps=episode_steps, band=band, tolerance=tolerance, seed=seed
+    )
+
+
+def _enclosure(policy: Policy, claim: Claim) -> LoopEnclosure:
+    """Record the loop for the proof, which compiles nothing, or raise OutOfScope."""
+    if not len(claim.banded):
+        raise OutOfScope("no state follows a reference or is tracked, so there is no band")
+    if not policy.program.compiled:
+        raise OutOfScope("the proof needs a C compiler")
+    return LoopEnclosure(policy.model)
+
+
+def _survey_region(
+    policy: Policy, baseline: Baseline, rng: np.random.Generator, result: Formal
+) -> Survey:
+    """Simulate from the corners and random starts on both plants, and note it in `result`.
+
+    Raise OutOfScope if a proof about the RK4 model's command instants would mislead.
+    """
+    region = baseline.claim.region
+    scattered = rng.uniform(region[:, 0], region[:, 1], (SURVEYED, len(region)))
+    starts = np.vstack([scattered, *product(*region)])
+    seen = survey(policy, baseline, starts)
+    result.counterexample = seen.counterexample
+    if seen.counterexample or not any(seen.kept_limits):
+        return seen
+    fine = survey(policy, baseline, starts[seen.kept_limits], fine=True)
     result.counterexample = fine.counterexample
-    if fine.counterexample or (np.greater(seen.settled, fine.settled)).any():
+    settled = np.compress(seen.kept_limits, seen.settled) & fine.kept_limits
+    if fine.counterexample or (settled > fine.settled).any():
         raise OutOfScope(
             "some runs settle in the problem's RK4 model, and not with shorter substeps: "
             "raise `substeps`"
         )
     result.between_commands = fine.violation
+    seen.shared_failure = seen.shared_failure or fine.shared_failure
+    return seen
 
 
 def _around(z: Array, region: Array, rng: np.random.Generator) -> Array:
