@@ -19,12 +19,12 @@ from vdp_control.reading.files import check_distinct, check_writable
 @click.argument("model")
 @values_option(
     "--band",
-    "How near a state or output must end, in its units. The default is 0.5% of the width of its "
-    "range for the proof, and 2% for the episodes.",
+    "How near to its target a state or output must come, in its units. The default is 0.5% of the "
+    "width of its range for the proof, and for the episodes 2%, or more where the MPC needs it.",
 )
 @click.option("--target", default=1e-3, help="Probability of a bad episode to get below.")
 @click.option("--confidence", default=0.999, help="Of the statistical bound.")
-@click.option("--episodes", type=int, show_default="the least for the target", help="How many.")
+@click.option("--episodes", type=int, show_default="enough to allow ten bad ones", help="How many.")
 @click.option(
     "--duration", type=float, show_default="2 holds or 4 horizons", help="Seconds an episode."
 )

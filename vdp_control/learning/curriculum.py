@@ -8,14 +8,14 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.control.policy import Policy
 from vdp_control.learning import sampling
+from vdp_control.learning.demonstrations import SURVEY_STEPS, Demonstrations
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.labelling import Labeller
+from vdp_control.learning.situations import Situations
 from vdp_control.problem.problem import Problem
 from vdp_control.scoring.draws import uniform_points
-from vdp_control.simulation.episodes import Episodes, draw_episodes, run_episodes
 from vdp_control.solver.codes import INFEASIBLE
 
-SURVEY_EPISODES, SURVEY_STEPS = 500, 30
 STEPS_A_DRAW = 300_000
 """The network runs at most this many steps for a batch of samples, to bound time and memory."""
 HELD_OUT_DRAWS = 2
@@ -33,26 +33,25 @@ class Curriculum:
     """Draws points and has them labelled.
 
     Attributes:
-        region: the box, (nz, 2), of the ranges and all that the MPC visits, with a margin.
+        several_minima: whether the MPC's command depends on where its solver starts.
     """
 
     def __init__(
-        self, problem: Problem, episodes: Episodes, labeller: Labeller, rng: np.random.Generator
+        self,
+        situations: Situations,
+        demonstrations: Demonstrations,
+        labeller: Labeller,
+        rng: np.random.Generator,
     ) -> None:
-        """`episodes` are long ones of the MPC. Many short ones are added, for rarer starts."""
-        self._problem, self._rng = problem, rng
-        self._steps = episodes.z.shape[1]
-        starts, exogenous = draw_episodes(problem, SURVEY_EPISODES, SURVEY_STEPS, rng)
-        starts[0] = problem.x_start  # it may lie outside the ranges
-        survey = labeller.episodes(problem, starts, exogenous, SURVEY_STEPS)
-        self._survey = survey.z[~survey.diverged]
-        visited = [*self._survey, *episodes.z[~episodes.diverged], problem.layout.box.T]
-        self.region = sampling.region_around(problem, np.vstack(visited))
+        problem, survey = situations.problem, demonstrations.survey
+        self._situations, self._rng, self._region = situations, rng, demonstrations.region
+        self._steps, self._survey = demonstrations.trial.steps, survey.z[~survey.diverged]
 
         cold = labeller.label(problem, self._survey.reshape(-1, 1, problem.nz))
         warm = survey.u[~survey.diverged].reshape(-1, problem.nu)[cold.episode]
         apart = abs(cold.u - warm) / np.ptp(problem.u_limits, axis=1)
-        self._length = SURVEY_STEPS if apart.max() > OTHER_MINIMUM else 1
+        self.several_minima = bool(apart.max() > OTHER_MINIMUM)
+        self._length = SURVEY_STEPS if self.several_minima else 1
         # Just past a limit the MPC answers in full scale, and a network that learns so steep a law
         # bounces off the limit. Such labels are kept only if the MPC's own loop goes there.
         feasible = (survey.codes == INFEASIBLE).any(axis=1).mean() < RARE
@@ -60,7 +59,7 @@ class Curriculum:
 
     def batch(self, teacher: Problem, driver: Policy | None, n: int) -> Labelled:
         """Return about n training samples, led by what the `driver` visits, or else the MPC."""
-        rng, region = self._rng, self.region
+        rng, region = self._rng, self._region
         wanted = round(VISITED * n)
         z = self._survey[::2] if driver is None else self._run(driver, wanted // 4, varied=True)
         visited = sampling.pick(z, region, -(-wanted // len(z)), self._length, rng, transients=True)
@@ -84,23 +83,13 @@ class Curriculum:
                 yield from (self._run(driver, 2000, varied=False) for _ in range(HELD_OUT_DRAWS))
 
         ends = [
-            sampling.pick(z, self.region, 1, self._length, self._rng, transients=False)
+            sampling.pick(z, self._region, 1, self._length, self._rng, transients=False)
             for z in draws()
         ]
         return self._label(teacher, np.concatenate(ends))
 
     def _run(self, driver: Policy, most: int, *, varied: bool) -> Array:
-        """Return z of at most so many episodes.
-
-        Half of `varied` ones start from any u_prev, and nearer to the ends of the ranges, where
-        the hardest episodes begin.
-        """
-        problem, n = self._problem, min(most, STEPS_A_DRAW // self._steps)
-        starts, exogenous = draw_episodes(problem, n, self._steps, self._rng)
-        u_prev = np.tile(problem.u_start, (n, 1))
-        if varied:
-            least, most = problem.u_limits.T
-            u_prev[::2] = self._rng.uniform(least, most, u_prev[::2].shape)
-            low, width = problem.x_range[:, 0], np.ptp(problem.x_range, axis=1)
-            starts[::2] = low + width * self._rng.beta(0.5, 0.5, starts[::2].shape)
-        return run_episodes(driver, starts, exogenous, steps=self._steps, u_prev=u_prev).z
+        """Return z of at most so many episodes."""
+        draw = self._situations.varied if varied else self._situations.usual
+        trial = draw(min(most, STEPS_A_DRAW // self._steps), self._steps, self._rng)
+        return trial.run(driver, keep=True).z

@@ -3,31 +3,42 @@
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.learning.rollouts import VIOLATION, Outcome
+from vdp_control.control.controller import KernelController
+from vdp_control.learning import sampling
+from vdp_control.learning.rollouts import VIOLATION, Outcome, Windows, moving
 from vdp_control.learning.situations import Situations
+from vdp_control.scoring.judging import Trial, breaks_a_limit
 
 EPISODES, MOST_VALUES = 3000, 10**7
 """References and signals are drawn for this many episodes, or for as many as fit in these values."""
 FRESH, VISITED, CLOSE, FAILED = range(4)
-SHARES = 0.25, 0.45, 0.2, 0.1
+SHARES = 0.3, 0.35, 0.15, 0.2
 """A batch has these shares of new starts, of points that earlier windows reached, of windows that
-came close to a hard limit, and of starts from which a trial failed."""
-KEPT = 4000
+came close to a hard limit, and of those that broke one which the MPC keeps."""
+KEPT = EPISODES, 4000, 1000, 1000
 """This many starts of each kind are remembered."""
-AVOIDABLE = 0.03
+URGENCY = 3
+"""The penalty counts this many times in a window that has failed."""
+REVIEWED = 40
+"""At each review, the MPC tries this many of the windows that broke a limit."""
+HOPELESS = 0.03
 """A window that breaks a limit by over this share of the range probably had no way to keep it."""
-JITTER = 0.01
-"""A start is moved by this share of each range when it is tried again."""
+JITTER = 0.05
+"""A start is moved by up to this share of each range when it is tried again."""
 
 
 class _Starts:
-    """The latest `KEPT` starts: the state and previous command, and a row of exogenous values."""
+    """The latest starts: each a state and previous command, and a row of exogenous values."""
 
-    def __init__(self, size: int) -> None:
-        self.points, self.rows, self.count = np.zeros((KEPT, size)), np.zeros(KEPT, np.int64), 0
+    def __init__(self, size: int, most: int) -> None:
+        self.points, self.rows, self.count = np.zeros((most, size)), np.zeros(most, np.int64), 0
+
+    def places(self, n: int) -> Array:
+        """Return where the next n starts will be kept."""
+        return (self.count + np.arange(n)) % len(self.rows)
 
     def add(self, points: Array, rows: Array) -> None:
-        places = (self.count + np.arange(len(rows))) % KEPT
+        places = self.places(len(rows))
         self.points[places], self.rows[places] = points, rows
         self.count += len(rows)
 
@@ -35,60 +46,102 @@ class _Starts:
 class Experience:
     """Draws batches of windows, and learns from their outcomes which to draw next.
 
-    Attributes:
-        exogenous: (rows, nr + ns + 1), the episodes one after the other. The last column is the
-            number of steps that are left of each.
+    Windows of `window` steps are cut from episodes of `steps` steps, as long as the states stay in
+    the `region` (nz, 2), or are free to shift.
     """
 
     def __init__(
-        self, situations: Situations, steps: int, window: int, rng: np.random.Generator
+        self,
+        situations: Situations,
+        region: Array,
+        steps: int,
+        window: int,
+        rng: np.random.Generator,
     ) -> None:
         problem = self._problem = situations.problem
         self._situations, self._steps, self._window, self._rng = situations, steps, window, rng
-        self._length = steps + window + problem.layout.lookahead + 1
-        n = min(EPISODES, MOST_VALUES // (self._length * (problem.nr + problem.ns + 1)))
-        self._starts = [_Starts(problem.nx + problem.nu) for _ in SHARES]
-        self._spread = JITTER * np.r_[np.ptp(problem.x_range, axis=1), np.zeros(problem.nu)]
-        self._episodes, self._failures = n, 0
-        self.exogenous = np.zeros((2 * n * self._length, problem.nr + problem.ns + 1))
-        self.exogenous[:, -1] = np.tile(steps - np.arange(self._length), 2 * n)
-        self._by_episode = self.exogenous.reshape(2 * n, self._length, -1)[..., :-1]
+        self._states = np.where(problem.x_periodic[:, None], [-np.inf, np.inf], region[: problem.nx])
+        self._box = np.vstack([problem.x_range, problem.u_limits])
+        self._starts = [_Starts(len(self._box), most) for most in KEPT]
+        self._suspects: list[tuple[Array, Array, Array]] = []
+
+        # One table holds the episodes, and after them the rows ahead of each failed start.
+        self._ahead = window + problem.layout.lookahead + 1
+        length, size = steps + self._ahead, problem.nr + problem.ns
+        n = min(EPISODES, MOST_VALUES // (length * max(size, 1)))
+        self._first_failure = n * length
+        self._exogenous = np.zeros((n * length + KEPT[FAILED] * self._ahead, size + 1))
+        self._episodes = self._exogenous[: n * length].reshape(n, length, -1)[..., :-1]
+        self._failures = self._exogenous[n * length :].reshape(KEPT[FAILED], self._ahead, -1)[..., :-1]
         self.renew()
 
     def renew(self) -> None:
-        """Draw other episodes for the new starts. Remembered starts carry on in them."""
-        n, lookahead = self._episodes, self._problem.layout.lookahead
-        drawn = self._situations.varied(n, self._length - lookahead, self._rng)
-        x, self._by_episode[:n], u_prev = drawn
-        self._starts[FRESH].count = self._starts[VISITED].count = self._starts[CLOSE].count = 0
-        self._starts[FRESH].add(np.hstack([x, u_prev]), self._length * np.arange(n))
+        """Draw other episodes. Only the failed starts are remembered from before."""
+        (n, length, _), lookahead = self._episodes.shape, self._problem.layout.lookahead
+        trial = self._situations.varied(n, length - lookahead, self._rng)
+        self._episodes[:] = trial.exogenous
+        for kind in (FRESH, VISITED, CLOSE):
+            self._starts[kind].count = 0
+        self._suspects.clear()
+        self._starts[FRESH].add(np.hstack([trial.starts, trial.u_prev]), length * np.arange(n))
+
+    def draw(self, n: int) -> Windows:
+        """Return a batch of n windows."""
+        points, rows, rng = np.empty((n, len(self._box))), np.empty(n, np.int64), self._rng
+        edges, urgency = np.round(n * np.cumsum([0, *SHARES])).astype(int).tolist(), np.ones(n)
+        for kind, own in enumerate(map(slice, edges, edges[1:])):
+            source = self._starts[kind if self._starts[kind].count else FRESH]
+            picks = rng.integers(min(source.count, len(source.rows)), size=own.stop - own.start)
+            points[own], rows[own] = source.points[picks], source.rows[picks]
+            urgency[own] = URGENCY if source is self._starts[FAILED] else 1
+        again = points[edges[CLOSE] :]
+        sizes = JITTER * rng.random((len(again), 1)) ** 2 * np.ptp(self._box, axis=1)
+        bounds = np.minimum(self._box[:, 0], again), np.maximum(self._box[:, 1], again)
+        again[:] = np.clip(again + sizes * rng.standard_normal(again.shape), *bounds)
+        stops = 1 + (self._window * rng.random(n) ** 1.5).astype(np.int64)
+        return Windows(self._exogenous, points, rows, stops, urgency)
+
+    def seen(self) -> Array:
+        """Return z, (n, nz), at the starts that are remembered."""
+        layout, nx = self._problem.layout, self._problem.nx
+        points, rows = (
+            np.concatenate([getattr(starts, name)[: starts.count] for starts in self._starts])
+            for name in ("points", "rows")
+        )
+        z = np.zeros((len(rows), layout.size))
+        z[:, layout.x.span], z[:, layout.u_prev.span] = points[:, :nx], points[:, nx:]
+        z[:, layout.told] = self._exogenous[rows[:, None] + layout.source[0], layout.source[1]]
+        return z
+
+    def note(self, windows: Windows, outcome: Outcome, close: float) -> None:
+        """Remember where the windows led, and those whose violation was above `close`."""
+        length, violation = self._episodes.shape[1], outcome.scores[:, VIOLATION]
+        later = windows.rows + windows.stops
+        going = (later < self._first_failure) & (later % length < self._steps) & (violation < HOPELESS)
+        going &= sampling.inside(self._states, outcome.reached[:, : len(self._states)])
+        self._starts[VISITED].add(outcome.reached[going], later[going])
+        near, broke = (close < violation) & (violation <= 0), violation > 0
+        self._starts[CLOSE].add(windows.points[near], windows.rows[near])
+        if (broke := broke & (windows.urgency == 1)).any():
+            self._suspects.append((windows.points[broke], windows.rows[broke], violation[broke]))
+
+    def review(self, mpc: KernelController) -> None:
+        """Remember as failed some windows that broke a limit, if the MPC keeps it."""
+        if not self._suspects:
+            return
+        points, rows, violation = map(np.concatenate, zip(*self._suspects, strict=True))
+        self._suspects.clear()
+        picks = np.argsort(self._rng.exponential(size=len(rows)) * (violation + 0.01))[:REVIEWED]
+        problem = self._problem
+        ahead = np.arange(self._ahead)[:, None] * moving(problem)
+        exogenous = self._exogenous[rows[picks, None, None] + ahead, np.arange(ahead.shape[1])]
+        x, u_prev = np.hsplit(points[picks], [problem.nx])
+        trial = Trial(x, exogenous, problem.horizon // 2 + 1, u_prev)
+        kept = ~breaks_a_limit(mpc, trial, np.arange(len(picks)))
+        self.add_failures(points[picks][kept], exogenous[kept])
 
     def add_failures(self, points: Array, exogenous: Array) -> None:
         """Remember starts (n, nx + nu) that failed, each with the rows (n, any, nr + ns) ahead."""
-        episodes = self._episodes + (self._failures + np.arange(len(points))) % self._episodes
-        ahead = np.minimum(np.arange(self._length), exogenous.shape[1] - 1)
-        self._by_episode[episodes] = exogenous[:, ahead]
-        self._starts[FAILED].add(points, self._length * episodes)
-        self._failures += len(points)
-
-    def draw(self, n: int) -> tuple[Array, Array]:
-        """Return the `starts` and `rows` of n windows, as `Rollouts` takes them."""
-        points, rows, rng = [], [], self._rng
-        for kind, count in enumerate(np.diff(np.round(n * np.cumsum([0, *SHARES])).astype(int))):
-            known = min(self._starts[kind].count, KEPT)
-            source = self._starts[kind if known else FRESH]
-            picks = rng.integers(min(source.count, KEPT), size=count)
-            moves = rng.standard_normal((count, len(self._spread))) * rng.random((count, 1))
-            points.append(source.points[picks] + moves * self._spread * (kind != VISITED))
-            rows.append(source.rows[picks])
-        stops = 1 + (self._window * rng.random(n) ** 1.5).astype(np.int64)
-        return np.vstack(points), np.column_stack([np.concatenate(rows), stops])
-
-    def note(self, starts: Array, rows: Array, outcome: Outcome, close: float) -> None:
-        """Remember where windows led, and those whose violation was above `close`."""
-        later, violation = rows.sum(axis=1), outcome.scores[:, VIOLATION]
-        going = (self.exogenous[later, -1] > 0) & (violation < AVOIDABLE)
-        going &= self._situations.plausible(outcome.reached)
-        self._starts[VISITED].add(outcome.reached[going], later[going])
-        near = (close < violation) & ((violation < AVOIDABLE) | (outcome.early < 0))
-        self._starts[CLOSE].add(starts[near], rows[near, 0])
+        places = self._starts[FAILED].places(len(points))
+        self._failures[places] = exogenous[:, np.arange(self._ahead).clip(max=exogenous.shape[1] - 1)]
+        self._starts[FAILED].add(points, self._first_failure + self._ahead * places)

@@ -19,7 +19,6 @@ from vdp_control.learning.labelling import Labeller, open_labeller
 from vdp_control.learning.rest import find_rest
 from vdp_control.learning.scaling import Scaling
 from vdp_control.learning.training_settings import AIM, Clock, TrainSettings
-from vdp_control.learning.validation import warn_of_misses
 from vdp_control.network.file import build_model
 from vdp_control.network.network import Network
 from vdp_control.problem.problem import Problem

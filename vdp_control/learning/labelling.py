@@ -25,7 +25,8 @@ from vdp_control.learning.labelled import Labelled
 from vdp_control.native.program import Program
 from vdp_control.problem.problem import Problem
 from vdp_control.reading.files import cache_folder, read_cached, write_cached
-from vdp_control.simulation.episodes import Episodes, run_episodes
+from vdp_control.scoring.judging import Trial
+from vdp_control.simulation.episodes import Episodes
 from vdp_control.solver.codes import INFEASIBLE, is_label
 
 STEPS, PATHS = 2000, 250
@@ -72,7 +73,7 @@ class Labeller:
         return Labelled(paths[:, -1], u, np.full(len(u), weight), np.arange(len(u)))[ok]
 
     def episodes(self, problem: Problem, starts: Array, exogenous: Array, steps: int) -> Episodes:
-        """Return what `run_episodes` does for the MPC."""
+        """Return what `Trial.run` does for the MPC, with every step."""
         shape = len(starts), steps + problem.layout.lookahead, problem.nr + problem.ns
         size = max(STEPS // steps, 2)
         return Episodes(
@@ -190,7 +191,7 @@ def _follower(problem: Problem, length: int) -> Program:
 
 def _run(problem: Problem, starts: Array, exogenous: Array) -> tuple[Array, ...]:
     steps = exogenous.shape[1] - problem.layout.lookahead
-    episodes = run_episodes(shared_mpc(problem), starts, exogenous, steps=steps)
+    episodes = Trial(starts, exogenous, steps).run(shared_mpc(problem), keep=True)
     return tuple(vars(episodes).values())
 
 

@@ -59,7 +59,7 @@ class Pass:
     """The network evaluated on some examples. `error` has shape (outputs, n)."""
 
     def __init__(self, net: Perceptron, layers: list[Array], examples: Examples) -> None:
-        self._layers, self._examples = layers, examples
+        self._net, self._layers, self._examples = net, layers, examples
         self.inputs, y = net.forward(layers, examples.s)
         self._at_rest = None
         if len(examples.s_rest):
@@ -77,6 +77,14 @@ class Pass:
             residuals = np.vstack([residuals, crossing])
             weights = np.vstack([weights, np.float32(CROSSING) * (crossing > 0)])
         return residuals, weights * examples.weight
+
+    def loss(self) -> tuple[float, Array]:
+        """Return the weighted sum of the Huber losses, and its gradient, (p,)."""
+        residuals, weights = self.residuals()
+        slope = np.clip(residuals, -HUBER, HUBER)
+        d = slope * weights
+        value = float(np.vdot(d, residuals - slope / 2))
+        return value, self.pull_back(self._net.gradient, self.by_output(d))
 
     def by_output(self, d: Array) -> Array:
         """Turn a derivative by the residuals, (rows, n), into that by the outputs."""
@@ -108,12 +116,7 @@ class Loss:
         layers = self.net.layers(theta.astype(np.float32))
 
         def part(examples: Examples) -> tuple[float, Array]:
-            run = Pass(self.net, layers, examples)
-            residuals, weights = run.residuals()
-            slope = np.clip(residuals, -HUBER, HUBER)
-            d = slope * weights
-            value = float(np.vdot(d, residuals - slope / 2))
-            return value, run.pull_back(self.net.gradient, run.by_output(d))
+            return Pass(self.net, layers, examples).loss()
 
         values, gradients = zip(*self._pool.map(part, self._chunks), strict=True)
         return sum(values) / self._total, np.sum(gradients, axis=0, dtype=float) / self._total

@@ -1,6 +1,7 @@
 """The MPC's resting point as a formula in the references and signals, checked against the MPC itself."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -9,6 +10,7 @@ from vdp_control.arrays import Array
 from vdp_control.errors import InputError
 from vdp_control.learning.equilibria import equilibria
 from vdp_control.learning.labelling import Labeller
+from vdp_control.learning.progress import Progress
 from vdp_control.network.network import Rest
 from vdp_control.network.writing import resting_entries
 from vdp_control.problem.problem import Problem
@@ -16,6 +18,7 @@ from vdp_control.problem.symmetry import find_symmetry
 from vdp_control.proof.observed import outputs_at
 from vdp_control.reading.formulas import parse
 from vdp_control.scoring.draws import uniform_points
+from vdp_control.scoring.scores import episode_steps
 from vdp_control.solver.codes import is_label
 
 EXACT = 1e-5
@@ -28,6 +31,8 @@ LEAST_INTERIOR = 0.25
 """The share of the references whose resting point must lie inside the limits."""
 LONGEST = 1500
 """A formula may have this many symbols in all, so that it costs less than the network."""
+TIME_SHARE = 0.2
+"""The MPC's runs to rest are left out once this share of the time budget is used up."""
 FAR = 100
 """A formula must still hold after a shift by this many range widths, if the problem does."""
 
@@ -41,37 +46,46 @@ def resting_points(problem: Problem, rest: Rest, z: Array) -> Array:
     return layout.join(*np.hsplit(points, [problem.nx, points.shape[1] - problem.nu]))
 
 
-def find_rest(
-    problem: Problem, labeller: Labeller, steps: int, *, may_differ: bool = False
-) -> Rest | None:
-    """Return the formula for `Network.rest`, or None if no candidate is the MPC's resting point.
+class RestFinder:
+    """Seeks the formula for `Network.rest`. The symbolic part starts at once, in the background."""
 
-    The candidates are the equilibria on target, and then polynomials through the points where the
-    MPC has settled after `steps` steps. Those cover the offset that a weight on effort leaves.
+    def __init__(self, problem: Problem, labeller: Labeller, progress: Progress) -> None:
+        self._labeller, self._progress = labeller, progress
+        pool = ThreadPoolExecutor(1)
+        self._equilibria = pool.submit(equilibria, problem)
+        pool.shutdown(wait=False)
 
-    If the network `may_differ` from the MPC, the last resort is an equilibrium on target whose
-    effort depends on the signals alone. No other resting point costs less.
-    """
-    rng, ref = np.random.default_rng(0), problem.layout.ref
-    z = problem.layout.held(uniform_points(problem, CHECKS, rng))
-    ref.now(z)[:2] = problem.r_range.T
-    reachable = [_within_limits(problem, name) for name in problem.reference_names]
-    exact = equilibria(problem)
+    def __call__(self, problem: Problem, *, may_differ: bool = False) -> Rest | None:
+        """Return the resting point of this MPC, which may have other limits, or None.
 
-    def candidates() -> Iterator[tuple[dict[str, str], bool]]:
-        yield from ((candidate, True) for candidate in exact)
-        if not (problem.ns or problem.layout.lookahead or (problem.r_index >= problem.nx).any()):
-            yield from ((found, True) for found in _polynomials(problem, labeller, steps, rng))
-        yield from ((candidate, False) for candidate in exact if may_differ)
+        The candidates are the equilibria on target, and then polynomials through the points where
+        the MPC settles. Those cover the offset that a weight on effort leaves.
 
-    for candidate, of_mpc in candidates():
-        rest = {name: text.format(*reachable) for name, text in candidate.items()}
-        points = _equilibria_within_limits(problem, rest, z)
-        if points is not None and (
-            _mpc_stays(problem, points, labeller) if of_mpc else _is_cheapest(problem, rest)
-        ):
-            return rest
-    return None
+        If the network `may_differ` from the MPC, the last resort is an equilibrium on target whose
+        effort depends on the signals alone. No other resting point costs less.
+        """
+        self._progress.begin("finding the resting point")
+        rng, ref, labeller = np.random.default_rng(0), problem.layout.ref, self._labeller
+        z = problem.layout.held(uniform_points(problem, CHECKS, rng))
+        ref.now(z)[:2] = problem.r_range.T
+        reachable = [_within_limits(problem, name) for name in problem.reference_names]
+        exact, steps = self._equilibria.result(), 10 * episode_steps(problem)
+        set_points = not (problem.ns or problem.layout.lookahead or any(problem.r_index >= problem.nx))
+
+        def candidates() -> Iterator[tuple[dict[str, str], bool]]:
+            yield from ((candidate, True) for candidate in exact)
+            if set_points and not self._progress.past(TIME_SHARE):
+                yield from ((found, True) for found in _polynomials(problem, labeller, steps, rng))
+            yield from ((candidate, False) for candidate in exact if may_differ)
+
+        for candidate, of_mpc in candidates():
+            rest = {name: text.format(*reachable) for name, text in candidate.items()}
+            points = _equilibria_within_limits(problem, rest, z)
+            if points is not None and (
+                _mpc_stays(problem, points, labeller) if of_mpc else _is_cheapest(problem, rest)
+            ):
+                return rest
+        return None
 
 
 def _within_limits(problem: Problem, name: str) -> str:

@@ -21,10 +21,11 @@ from vdp_control.native.program import Program
 from vdp_control.native.symbolic import trace
 from vdp_control.problem.limits import clip_command
 from vdp_control.problem.maths import Maths
+from vdp_control.problem.problem import Problem
 
-COST, TRACKING, PENALTY, VIOLATION = range(4)
+COST, TRACKING, PENALTY, VIOLATION, INTRUSION = range(SCORES := 5)
 """The scores of a window: the sums of its stage costs, of their part that is for references, and of
-its penalties; and the most that it exceeds a hard limit, as a share of the range."""
+its penalties; and the most that it exceeds a hard limit, and one of an output, in range widths."""
 CHUNK = 32
 """A thread takes this many windows at once, so that sums do not depend on the core count."""
 LEARNED = 0.6
@@ -32,11 +33,9 @@ LEARNED = 0.6
 ESCAPED = 30.0
 """A window ends early once a state is this many range widths from where it started."""
 BROKEN, AFTERWARDS = 0.01, 0.05
-"""Once a window is this share of a range past a limit, what follows counts only so much. A path
+"""Once a window is this share of a range past an output's limit, what follows counts only so much. A path
 through an obstacle then learns to stop short, and not to hurry on."""
-EARLY = 3
-URGENT = 5
-KNEE = 0.004
+KNEE = 0.002
 """A penalty grows with the square of the excess up to this share of a range, and linearly beyond."""
 
 
@@ -64,18 +63,39 @@ class Objective:
 
 
 @dataclass(frozen=True)
+class Windows:
+    """A batch of n windows, a multiple of `CHUNK`."""
+
+    exogenous: Array
+    """(any, nr + ns + 1): a row a step. The last column is not read."""
+    points: Array
+    """(n, nx + nu): the state and the previous command at which each starts."""
+    rows: Array
+    """(n,) int64: its first row of `exogenous`."""
+    stops: Array
+    """(n,) int64: the step whose state is reported as `reached`."""
+    urgency: Array
+    """(n,): how many times its penalty counts."""
+
+
+@dataclass(frozen=True)
 class Outcome:
     """What a batch of n windows gave."""
 
     gradient: Array
     """(p,): of the mean loss."""
     scores: Array
-    """(n, 4)."""
+    """(n, SCORES)."""
     adjoints: Array
     """(n,): the greatest length that each window's adjoint reached."""
     reached: Array
-    """(n, nx + nu): the state and the previous command at each window's `stop`."""
-    early: Array
+    """(n, nx + nu): the state and the previous command at each window's stop."""
+
+
+def moving(problem: Problem) -> Array:
+    """Tell which exogenous values move within a window, (nr + ns,), as 1 or 0."""
+    motions = [*problem.references.values(), *problem.signals.values()]
+    return constant((bool(m.preview or m.rate) for m in motions), np.int64)
 
 
 class Rollouts:
@@ -83,23 +103,16 @@ class Rollouts:
 
     def __init__(self, scaling: Scaling, net: Perceptron, steps: int, pool: Executor) -> None:
         self._kernel, self._pool = _Kernel(scaling, net, steps), pool
-        problem, self.steps = scaling.problem, steps
-        size, rows = problem.nx + problem.nu, (0, problem.nr + problem.ns + 1)
-        examples = np.empty(rows), np.empty((0, size)), np.empty((0, 2), np.int64), np.empty((0, 6))
-        self._programs = [Program(self._kernel.run, *examples)]
+        problem, none = scaling.problem, np.empty(0, np.int64)
+        sizes = problem.nr + problem.ns + 1, problem.nx + problem.nu, SCORES + 1
+        exogenous, starts, results = (np.empty((0, size)) for size in sizes)
+        self._programs = [Program(self._kernel.run, exogenous, starts, none, none, np.empty(0), results)]
 
-    def __call__(
-        self, theta: Array, objective: Objective, exogenous: Array, starts: Array, rows: Array
-    ) -> Outcome:
-        """Run n windows, a multiple of `CHUNK`.
-
-        Args:
-            exogenous: (any, nr + ns + 1), a row a step. The last column is not read.
-            starts: (n, nx + nu), the state and the previous command.
-            rows: (n, 2) int64, each window's first row of `exogenous`, and its `stop`: a step.
-        """
-        kernel, settings = self._kernel, objective.packed()
-        reached, results = starts.copy(), np.empty((len(starts), 6))
+    def __call__(self, theta: Array, objective: Objective, windows: Windows) -> Outcome:
+        """Run the windows with the parameters `theta`, (p,)."""
+        kernel, settings, starts = self._kernel, objective.packed(), windows.points
+        reached, results = starts.copy(), np.empty((len(starts), SCORES + 1))
+        by_window = reached, windows.rows, windows.stops, windows.urgency, results
         while len(self._programs) < len(starts) // CHUNK:
             self._programs.append(self._programs[0].clone())
 
@@ -107,12 +120,12 @@ class Rollouts:
             program, own = self._programs[i], slice(i * CHUNK, (i + 1) * CHUNK)
             kernel.network.pack(theta, program.view(kernel.network.weights))
             program.view(kernel.settings)[:] = settings
-            program(exogenous, reached[own], rows[own], results[own])
+            program(windows.exogenous, *(array[own] for array in by_window))
             return kernel.network.unpack(program.view(kernel.network.gradient))
 
         mapped = self._pool.map if self._programs[0].compiled else map
         gradient = sum(mapped(part, range(len(starts) // CHUNK))) / len(starts)
-        return Outcome(np.asarray(gradient), results[:, :4], results[:, 4], reached, results[:, 5])
+        return Outcome(np.asarray(gradient), results[:, :SCORES], results[:, SCORES], reached)
 
 
 class _Kernel:
@@ -126,8 +139,7 @@ class _Kernel:
         self.substeps, self.learned = problem.substeps, int(LEARNED * steps)
         self.network = Backpropagation(net, steps, self.passes * LANES)
         self.settings = np.zeros(5 + 2 * problem.ny)
-        motions = [*problem.references.values(), *problem.signals.values()]
-        self.moves = constant((bool(m.preview or m.rate) for m in motions), np.int64)
+        self.moves = moving(problem)
         self.reach = constant(ESCAPED * np.ptp(problem.x_range, axis=1))
 
         ahead = max(problem.layout.lookahead, 1)
@@ -137,9 +149,9 @@ class _Kernel:
         self.y = np.zeros((steps, self.passes * nu, LANES))
         self.s, self.by_y = lanes(self.passes * self.nf), lanes(self.passes * nu)
         self.adjoint, self.by_p, self.by_u = lanes(nx + nu), lanes(nx + nu), lanes(nu)
-        self.scores = np.zeros((steps + 1, 4, LANES))
+        self.scores = np.zeros((steps + 1, SCORES, LANES))
         self.scores[0, VIOLATION] = -1.0
-        self.weights, self.largest = lanes(4), lanes(1)
+        self.weights, self.urgency, self.largest = lanes(4), lanes(1), lanes(1)
 
         def kernel(maths: Callable[..., Any], *sizes: int) -> InLanes:
             return InLanes(trace(maths, len(self.settings), *sizes), shared=1)
@@ -148,18 +160,19 @@ class _Kernel:
         self.observe = kernel(lambda _, p, w: self._inputs(p, w)[0], p, w)
         self.command = kernel(lambda _, p, w, y: self._command(p, w, y)[1], p, w, y)
         self.substep = kernel(lambda _, x, u, w: self._substep(x, u, w), nx, nu, w)
-        self.score = kernel(self._add_scores, p, w, p, 4)
-        self.weigh = kernel(self._weights, 4, 4)
-        self.score_back = kernel(self._score_back, p, w, p, 4, 4, p)
+        self.score = kernel(self._add_scores, p, w, p, SCORES)
+        self.weigh = kernel(self._weights, SCORES, 1)
+        self.score_back = kernel(self._score_back, p, w, p, SCORES, 4, p)
         self.substep_back = kernel(self._substep_back, nx, nu, w, nx, nu)
         self.command_back = kernel(self._command_back, p, w, y, nu, nx, p)
         self.observe_back = kernel(self._observe_back, p, w, self.passes * self.nf, p, 4, 1)
 
-    def run(self, exogenous: Array, starts: Array, rows: Array, results: Array) -> None:
+    def run(self, exogenous: Array, starts: Array, rows: Array, stops: Array, urgency: Array, results: Array) -> None:
         self.network.gradient[:] = 0.0
         for first in range(0, len(starts), LANES):
             for lane in range(LANES):
-                row = rows[first + lane, 0]
+                row = rows[first + lane]
+                self.urgency[0, lane] = urgency[first + lane]
                 for i in range(self.nx + self.nu):
                     self.p[0, i, lane] = starts[first + lane, i]
                 for k in range(len(self.told)):
@@ -168,13 +181,12 @@ class _Kernel:
             steps = self._forward()
             self._backward(steps)
             for lane in range(LANES):
-                stop = min(rows[first + lane, 1], steps)
+                stop = min(stops[first + lane], steps)
                 for i in range(self.nx + self.nu):
                     starts[first + lane, i] = self.p[stop, i, lane]
-                for i in range(4):
+                for i in range(SCORES):
                     results[first + lane, i] = self.scores[steps, i, lane]
-                results[first + lane, 4] = self.largest[0, lane]
-                results[first + lane, 5] = self.scores[min(steps, EARLY), VIOLATION, lane]
+                results[first + lane, SCORES] = self.largest[0, lane]
 
     def _forward(self) -> int:
         """Run four windows until they end, or one escapes. Return the steps taken."""
@@ -201,7 +213,7 @@ class _Kernel:
 
     def _backward(self, steps: int) -> None:
         nx, network, settings, λ = self.nx, self.network, self.settings, self.adjoint
-        self.weigh(settings, self.scores[steps], self.scores[min(steps, EARLY)], self.weights)
+        self.weigh(settings, self.scores[steps], self.urgency, self.weights)
         self.largest[0] = 0.0
         for i in range(len(λ)):
             λ[i] = 0.0
@@ -247,31 +259,33 @@ class _Kernel:
         errors = maths.difference(maths.outputs(x, u, s), maths.target(ref))
         tracking = sum(problem.w_track[i] * errors[i] ** 2 for i in problem.r_index.tolist())
         y = maths.as_limited(maths.outputs_of_step(x, u, s, after[:nx], self._row(told, 1)[1]))
-        penalty, worst = ca.SX(0), ca.SX(-1)
+        penalty, worst, intrusion = ca.SX(0), ca.SX(-1), ca.SX(-1)
         for i, side in np.argwhere(np.isfinite(problem.y_limits)).tolist():
             excess = (y[i] - problem.y_limits[i, side]) * (2 * side - 1) / np.ptp(problem.y_range[i])
-            depth = ca.fmax(excess + settings[5 + 2 * i + side], 0) / KNEE
-            penalty, worst = penalty + ca.sqrt(1 + depth**2) - 1, ca.fmax(worst, excess)
-        return ca.vertcat(maths.stage_cost(x, u, p[nx:], ref, s), tracking, penalty, worst)
+            margin = settings[5 + 2 * i + side]
+            depth = ca.fmax(excess + margin, 0) / ca.fmax(margin, KNEE)
+            penalty, worst = penalty + 2 * ca.sqrt(4 + depth**2) - 4, ca.fmax(worst, excess)
+            intrusion = ca.fmax(intrusion, excess) if i >= nx else intrusion
+        return ca.vertcat(maths.stage_cost(x, u, p[nx:], ref, s), tracking, penalty, worst, intrusion)
 
     def _add_scores(self, settings: ca.SX, p: ca.SX, told: ca.SX, after: ca.SX, so_far: ca.SX) -> ca.SX:
         step = self._scores(settings, p, told, after)
-        return ca.vertcat(so_far[:3] + step[:3], ca.fmax(so_far[3], step[3]))
+        return ca.vertcat(so_far[:3] + step[:3], ca.fmax(so_far[3:], step[3:]))
 
-    def _weights(self, settings: ca.SX, scores: ca.SX, early: ca.SX) -> ca.SX:
+    def _weights(self, settings: ca.SX, scores: ca.SX, urgency: ca.SX) -> ca.SX:
         cost, tracking, tracking_weight, penalty_weight, cap = ca.vertsplit(settings[:5])
         loss = 2 * ca.sqrt(scores[COST] / cost + 1e-3)
         loss += tracking_weight * ca.log(scores[TRACKING] + tracking)
-        broke = scores[VIOLATION] > BROKEN
+        broke = scores[INTRUSION] > BROKEN
         weights = ca.gradient(loss, scores)[:2] * (1 - broke)
-        urgent = broke * (early[VIOLATION] < BROKEN)
-        return ca.vertcat(weights, penalty_weight, cap * (1 + urgent * URGENT))
+        factor = ca.if_else(scores[PENALTY] > 0, urgency, 1)
+        return ca.vertcat(weights, penalty_weight * factor, cap * factor)
 
     def _score_back(
         self, settings: ca.SX, p: ca.SX, told: ca.SX, after: ca.SX, so_far: ca.SX, weights: ca.SX, λ: ca.SX
     ) -> tuple[ca.SX, ...]:
         """Return the derivatives by the next state, by the command, and so far by p."""
-        weights = weights * ca.if_else(so_far[VIOLATION] > BROKEN, AFTERWARDS, 1)
+        weights = weights * ca.if_else(so_far[INTRUSION] > BROKEN, AFTERWARDS, 1)
         total = ca.dot(weights[:3], self._scores(settings, p, told, after)[:3]) + ca.dot(λ, after)
         by_after, by_p = ca.vertsplit(ca.gradient(total, ca.vertcat(after, p)), p.numel())
         return by_after[: self.nx], by_after[self.nx :], by_p

@@ -10,6 +10,7 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.learning.loss import Examples
 from vdp_control.learning.perceptron import Perceptron
+from vdp_control.learning.sampling import MARGIN
 from vdp_control.network.features import Features
 from vdp_control.network.network import Network, Rest
 from vdp_control.network.operations import Graph
@@ -21,6 +22,8 @@ from vdp_control.scoring.draws import uniform_points
 
 ON_LIMIT = 1e-6
 """A label within this share of its input's span from a limit is on that limit."""
+BOXED = 50_000
+"""The features' box is taken from at most this many samples."""
 LEAST_SCALE = 0.02
 """A quantity that hardly moves in the samples is scaled by this share of its range."""
 
@@ -57,6 +60,11 @@ class Scaling:
     def size(self) -> int:
         """The number of the perceptron's inputs."""
         return len(self.z_offset)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of the perceptron's inputs and outputs."""
+        return self.size, self.problem.nu
 
     @cached_property
     def _graph(self) -> Graph:
@@ -116,6 +124,20 @@ class Scaling:
     def typical_change(self) -> Array:
         """The unit in which each state and previous command is measured, (nx + nu,)."""
         return np.r_[np.ptp(self.problem.x_range, axis=1) / 2, self.u_scale]
+
+    def feature_box(self, z: Array, region: Array) -> Array:
+        """Return the box, (features, 2), in which a network trained on z (n, nz) is trusted.
+
+        A feature that is an entry of z has that entry's side of the `region`, (nz, 2).
+        """
+        z = z[:: len(z) // BOXED + 1]
+        seen, names = self._graph(z)[:, : self.size], self.problem.z_names
+        box = np.column_stack([seen.min(axis=0), seen.max(axis=0)])
+        box += MARGIN * np.maximum(np.diff(box), self.z_scale[:, None]) * [-1, 1]
+        for k, name in enumerate(self.features.names):
+            if name in names and np.allclose(seen[:, k], z[:, names.index(name)]):
+                box[k] = region[names.index(name)]
+        return box
 
     def _nearest_limits(self, z: Array, u: Array) -> list[Array]:
         """Return `normal` and `margin`: the errors that use up half the way to a hard limit."""

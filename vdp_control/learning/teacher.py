@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from vdp_control.arrays import Array
+from vdp_control.learning.demonstrations import Demonstrations
 from vdp_control.learning.labelling import Labeller
-from vdp_control.learning.validation import Validator
+from vdp_control.learning.training_settings import DistillSettings
 from vdp_control.problem.problem import Problem
 from vdp_control.proof.observed import outputs_at
 from vdp_control.scoring.draws import uniform_points
@@ -25,36 +26,42 @@ OUTPUT_POINTS = 10_000
 """Outputs are evaluated at this many points of the region, to see which limits they can pass."""
 
 
-def teacher_for(validator: Validator, region: Array, labeller: Labeller) -> Problem:
-    """Back off from the limits that lie in the region, by as much as the tolerances allow."""
-    problem = validator.problem
-    states = region[problem.layout.x.span]
-    within = (states[:, :1] <= problem.x_limits) & (problem.x_limits <= states[:, 1:])
-    reached = np.vstack([within, _passable_output_limits(problem, region)])
-    if not reached.any():
-        return problem
-    inward = (
-        WIDEST * reached * np.diff(np.vstack([states, problem.y_range[problem.nx :]])) * [1, -1]
-    )
-    widest = _tightened(problem, inward)
-    loop = ClosedLoop(validator.episodes, validator.run_mpc(widest))
-    used = abs(loop.cost_ratio - 1) / (COST_SHARE * validator.settings.cost_tolerance)
-    if validator.settings.tolerance:
-        used = max(
-            used, 2 * _shift(widest, validator.episodes, labeller) / validator.settings.tolerance
-        )
-    return _tightened(problem, inward / used) if used > 1 else widest
+def teacher_for(
+    demonstrations: Demonstrations, settings: DistillSettings, labeller: Labeller
+) -> tuple[Problem, Episodes]:
+    """Back off from the limits that lie in the region, by as much as the tolerances allow.
+
+    Also return that MPC's episodes in the situations of the demonstrations.
+    """
+    problem, trial, episodes = demonstrations.problem, demonstrations.trial, demonstrations.episodes
+    region = demonstrations.region
+    if not (reached := passable_limits(problem, region)).any():
+        return problem, episodes
+
+    def backed_off(share: float) -> tuple[Problem, Episodes]:
+        widths = np.diff(np.vstack([region[problem.layout.x.span], problem.y_range[problem.nx :]]))
+        teacher = _tightened(problem, share * reached * widths * [1, -1])
+        return teacher, labeller.episodes(teacher, trial.starts, trial.exogenous, trial.steps)
+
+    widest, taught = backed_off(WIDEST)
+    gap = abs(ClosedLoop(problem, episodes, taught).cost_ratio - 1)
+    used = gap / (COST_SHARE * settings.cost_tolerance)
+    if settings.tolerance:
+        used = max(used, 2 * _shift(widest, episodes, labeller) / settings.tolerance)
+    return backed_off(WIDEST / used) if used > 1 else (widest, taught)
 
 
-def _passable_output_limits(problem: Problem, region: Array) -> Array:
-    """Tell which hard limits, (outputs, 2), have values of their output on both sides.
+def passable_limits(problem: Problem, region: Array) -> Array:
+    """Tell which hard limits, (ny, 2), have values on both sides of them in the region (nz, 2).
 
     To back off from another, such as the 0 below a square, would only forbid good states.
     """
+    states = region[problem.layout.x.span]
+    within = (states[:, :1] <= problem.x_limits) & (problem.x_limits <= states[:, 1:])
     z = uniform_points(problem, OUTPUT_POINTS, np.random.default_rng(0), region)
     y = outputs_at(problem, z, problem.layout.u_prev.of(z))[:, problem.nx :, None]
     limits = problem.y_limits[problem.nx :]
-    return np.asarray((y < limits).any(axis=0) & (y > limits).any(axis=0))
+    return np.vstack([within, (y < limits).any(axis=0) & (y > limits).any(axis=0)])
 
 
 def _tightened(problem: Problem, inward: Array) -> Problem:

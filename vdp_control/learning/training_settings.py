@@ -1,7 +1,5 @@
 """What the user can ask of the trainer, and the network sizes that follow from it."""
 
-import math
-import time
 from typing import Annotated, Any, Self
 
 from pydantic import Field
@@ -17,6 +15,8 @@ SMALL = 1000
 """A network may grow to this many parameters in pursuit of `AIM`."""
 LADDER = (4, 2), (8, 2), (12, 2), (16, 2), (24, 2), (24, 3), (32, 3), (48, 3)
 """The widths and depths that are tried, in order."""
+CLOSED_LOOP = 32, 3
+"""The width and the depth of a network that is trained in closed loop."""
 MAX_PARAMETERS = 300_000
 
 
@@ -53,20 +53,14 @@ class TrainSettings(Section):
             )
         return nets
 
+    def for_closed_loop(self, inputs: int, outputs: int) -> Perceptron:
+        """Return the one network that is trained in closed loop."""
+        shape = {"width": self.width or CLOSED_LOOP[0]}
+        shape |= {} if self.width or self.depth else {"depth": CLOSED_LOOP[1]}
+        return self.model_copy(update=shape).ladder(inputs, outputs)[0]
+
 
 class DistillSettings(TrainSettings):
-    """`cost_tolerance` is how far the closed-loop cost may be from the MPC's, as a share of it."""
+    """`cost_tolerance` is how far the closed-loop cost may be above the MPC's, as a share of it."""
 
     cost_tolerance: Positive = 0.01
-
-
-class Clock:
-    """The time budget, the one thing that can make two runs with the same seed differ."""
-
-    def __init__(self, budget: float | None) -> None:
-        self._end = time.monotonic() + (budget or math.inf)
-        self.cut_short = False
-
-    def expired(self) -> bool:
-        self.cut_short = time.monotonic() > self._end
-        return self.cut_short

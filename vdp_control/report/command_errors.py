@@ -84,8 +84,7 @@ def error_map(errors: Mapping[str, CommandErrors]) -> Figure:
         i, j = e.hotspot.axes
         percent = np.maximum(100 * e.relative, 1e-9)
         cells = ax.hexbin(
-            e.z[:, i],
-            e.z[:, j],
+            *e.within_a_turn[:, [i, j]].T,
             percent,
             reduce_C_function=lambda values: np.sqrt(np.mean(np.square(values))),
             gridsize=24,
@@ -95,7 +94,7 @@ def error_map(errors: Mapping[str, CommandErrors]) -> Figure:
         )
         cells.set_clim(vmin=cells.get_clim()[1] / 100)
         figure.colorbar(cells, ax=ax, label="RMS error, % of the input's span", extend="min")
-        worst = e.z[e.relative.argmax()]
+        worst = e.within_a_turn[e.relative.argmax()]
         ax.plot(worst[i], worst[j], "X", color=BLUE, mec="white", ms=11, label="worst point")
         ax.set(title=title, xlabel=e.problem.z_names[i], ylabel=e.problem.z_names[j])
         ax.grid(visible=False)

@@ -14,10 +14,10 @@ class Failure(BaseModel):
 
     reason: str
     start: dict[str, float]
-    reference: dict[str, float]
+    reference: dict[str, float | str]
     u_prev: dict[str, float]
     signals: dict[str, float | str] = {}
-    """Each signal's constant value, or its motion as `steps(TIME: VALUE, ...)`."""
+    """As for a reference: a constant value, or a motion as `steps(TIME: VALUE, ...)`."""
     parameters: dict[str, float] = {}
     duration: float
     """The seconds to simulate, with a step to spare: a run records the state before a command."""
@@ -43,8 +43,9 @@ class Statistical(BaseModel):
     bad: int
     broke_limits: int
     """The number of bad episodes that diverged, or broke a hard limit of a state or output."""
-    mpc_broke_limits: int | None = None
-    """In how many of those the MPC did so too. None if that was not counted."""
+    unavoidable: int | None = None
+    """The number of further episodes, left out because the MPC too broke a limit in them. None in
+    a certificate that compared the states at the end with the MPC's, and not with their targets."""
     duration: float
     band: dict[str, float]
     limit_tolerance: float
@@ -55,7 +56,7 @@ class Statistical(BaseModel):
     parameter_error: dict[str, float]
     seed: int
     distances: dict[str, int]
-    """A histogram of the end states' distances from the MPC's, by upper edge in bands."""
+    """A histogram of each episode's largest error, by upper edge in bands."""
     example: Failure | None
     """A bad episode. None under noise, which `vdp simulate` would draw differently."""
     assumptions: list[str]
@@ -121,16 +122,18 @@ def read_certificate(model: Model) -> Certificate | None:
 
 
 def _statistical(s: Statistical, model: str) -> list[str]:
+    missed = f"were further from their targets than {_listed(s.band)}, and than the MPC"
+    if s.unavoidable is None:
+        missed = f"ended further from the MPC's end state than {_listed(s.band)}"
     lines = [
         f"Statistical certificate: target {'met' if s.met else 'MISSED'}.",
         f"With {100 * s.confidence:.10g}% confidence, the probability of a bad episode is at most "
         f"{s.bound:.6g} (target {s.target:g}).",
         f"{s.bad:,} of {s.episodes:,} episodes of {s.duration:g} s were bad: {s.broke_limits:,} "
-        f"broke a limit or diverged, and {s.bad - s.broke_limits:,} more ended further from the "
-        f"MPC's end state than {_listed(s.band)}.",
+        f"broke a limit or diverged, and {s.bad - s.broke_limits:,} more {missed}.",
     ]
-    if s.mpc_broke_limits:
-        lines.append(f"The MPC too broke a limit or diverged in {s.mpc_broke_limits:,} of them.")
+    if s.unavoidable:
+        lines.append(f"Left out: {s.unavoidable:,} more, in which the MPC too broke a limit.")
     if s.between_commands:
         lines.append(f"Between commands, good episodes {_passed(s.between_commands)}.")
     if s.example:

@@ -1,12 +1,17 @@
 """From a policy and the user's settings to both certificates."""
 
 import logging
+from collections.abc import Callable
+from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
+from tqdm import tqdm
 
 from vdp_control.arrays import Array
+from vdp_control.control.controller import KernelController
+from vdp_control.control.mpc import MPC
 from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError
 from vdp_control.problem.checks import check_integration
@@ -17,20 +22,25 @@ from vdp_control.reading.assignments import Assignments, assigned, assigned_vect
 from vdp_control.reading.documents import validate
 from vdp_control.reading.fields import NonNegative, Positive, finite
 from vdp_control.scoring import formal
-from vdp_control.scoring.certificate import Certificate
-from vdp_control.scoring.draws import longest_hold
+from vdp_control.scoring.certificate import Certificate, Failure, Statistical
+from vdp_control.scoring.draws import longest_hold, tracking_episodes
+from vdp_control.scoring.judging import BAND, Trial, usual_band
 from vdp_control.scoring.long_runs import late_failure
-from vdp_control.scoring.statistical import episodes_needed, sample_episodes
+from vdp_control.scoring.statistical import ALLOWED, episodes_needed, sample_episodes
 from vdp_control.simulation.scenario import Seeded
 
-PROOF_BAND, EPISODE_BAND = 0.005, 0.02
-"""The default bands, as shares of the width of each range."""
+PROOF_BAND = 0.005
+"""The default band of the proof, as a share of the width of each range."""
+PILOT_STEPS = 40_000
+"""The MPC runs this many steps to show its usual errors."""
 REFERENCE_SHARE = 0.9
 """The default references are this middle part of their range: its ends often saturate an input."""
 FARTHEST = 10
 """How far out a region may lie, in range widths. Much further, a run counts as diverged."""
 MAX_STEPS, MAX_EPISODE_STEPS = 10**11, 10**5
 
+Draw = Callable[[int, int, np.random.Generator], Trial]
+"""Draws a number of episodes of a number of steps."""
 Probability = Annotated[float, Field(ge=1e-12, lt=1)]
 
 
@@ -38,11 +48,11 @@ class CertifySettings(Seeded):
     """What to certify. Values by name are written as for `simulation.scenario.Scenario`."""
 
     band: Assignments = ""
-    """How near each state or output must end, in its units. Episodes compare the states alone."""
+    """How near to its target each weighted state or output must come, in its units."""
     target: Probability = 1e-3
     confidence: Probability = 0.999
     episodes: Annotated[int, Field(ge=1, le=MAX_STEPS)] | None = None
-    """The number of episodes: by default, the least that meets the target if none is bad."""
+    """The number of episodes: by default, the least that meets the target if ten are bad."""
     duration: Positive | None = None
     """The seconds that an episode lasts: by default two `hold`s, or four horizons if longer."""
     limit_tolerance: NonNegative = LIMIT_TOLERANCE
@@ -62,18 +72,15 @@ def certify(policy: Policy, *, progress: bool = False, **options: Any) -> Certif
     """Return the certificates of the unguarded policy. `options` are `CertifySettings`."""
     settings, problem = validate(CertifySettings, options, "certify"), policy.problem
     check_integration(problem, f"the model of {problem.name!r} cannot be certified")
-    claim = Claim(problem, _region(problem, settings.region), _band(problem, settings, PROOF_BAND))
+    claim = _claim(problem, settings)
     noise = assigned_vector(settings.noise, problem.state_names, "noise")
     errors = assigned(settings.parameter_error, [*problem.parameters], "parameter_error", finite)
     if (noise < 0).any():
         raise InputError("noise: a standard deviation cannot be negative")
     if not all(0 <= share <= 1 for share in errors.values()):
         raise InputError("parameter_error: give shares from 0 to 1, such as 0.1 for ±10%")
-    episodes = settings.episodes or episodes_needed(settings.target, settings.confidence)
-    duration = settings.duration or max(
-        4 * problem.horizon * problem.step, 2 * longest_hold(problem)
-    )
-    steps = max(duration / problem.step, 1)
+    episodes = settings.episodes or episodes_needed(settings.target, settings.confidence, ALLOWED)
+    steps = _steps(problem, settings)
     if episodes * steps > MAX_STEPS or steps > MAX_EPISODE_STEPS:
         raise InputError(
             f"{episodes:.3g} episodes of {steps:.3g} steps are too many: the limits are "
@@ -86,7 +93,7 @@ def certify(policy: Policy, *, progress: bool = False, **options: Any) -> Certif
         proof = formal.prove(
             policy, claim, time_limit=settings.time_limit, seed=settings.seed, progress=progress
         )
-    band = _band(problem, settings, EPISODE_BAND)
+    band = _band(problem, settings, BAND * np.ptp(problem.y_range, axis=1))
     if proof.verdict == "undecided":
         proof.counterexample = late_failure(
             policy,
@@ -100,24 +107,92 @@ def certify(policy: Policy, *, progress: bool = False, **options: Any) -> Certif
             proof.verdict, proof.reason = "refuted", proof.counterexample.reason
         elif progress and settings.proof:
             logging.getLogger(__name__).warning("No formal proof: %s.", proof.reason)
-    statistical = sample_episodes(
-        policy,
-        episodes=episodes,
-        steps=round(steps),
-        target=settings.target,
-        confidence=settings.confidence,
-        band=band[: problem.nx],
-        limit_tolerance=settings.limit_tolerance,
-        noise=noise,
-        parameter_error=errors,
-        seed=settings.seed,
-        progress=progress,
-    )
+    mpc = MPC(problem)
+    with tqdm(total=episodes, desc="Episodes", leave=False, disable=not progress) as bar:
+        statistical = sample_episodes(
+            policy,
+            mpc,
+            episodes=episodes,
+            steps=round(steps),
+            target=settings.target,
+            confidence=settings.confidence,
+            band=_band(problem, settings, _usual_band(mpc, round(steps), _random(problem))),
+            limit_tolerance=settings.limit_tolerance,
+            noise=noise,
+            parameter_error=errors,
+            seed=settings.seed,
+            go_on=lambda done: bar.update(done - bar.n) or True,
+        )
     return Certificate(hash=policy.model.hash, statistical=statistical, formal=proof)
 
 
-def _band(problem: Problem, settings: CertifySettings, share: float) -> Array:
-    default = share * np.ptp(problem.y_range, axis=1)
+class Rehearsal:
+    """What `certify` does by default, short of the proof, for a trainer that must pass it.
+
+    Attributes:
+        episodes, steps: how many episodes there are, and of how many steps.
+        target, confidence: of the bound.
+    """
+
+    def __init__(self, mpc: KernelController, draw: Draw) -> None:
+        """`draw` gives the episodes in which the MPC shows its usual errors."""
+        self._mpc, self._draw, self._settings = mpc, draw, CertifySettings()
+        self.target, self.confidence = self._settings.target, self._settings.confidence
+        self.steps = round(_steps(mpc.problem, self._settings))
+        self.episodes = episodes_needed(self.target, self.confidence, ALLOWED)
+
+    @cached_property
+    def band(self) -> Array:
+        """(ny,), within which an episode tracks."""
+        return _usual_band(self._mpc, self.steps, self._draw)
+
+    def counterexample(self, policy: Policy) -> Failure | None:
+        """Return the run by which `certify` would refute the claim, if there is one."""
+        problem, settings = policy.problem, self._settings
+        return formal.counterexample(
+            policy,
+            _claim(problem, settings),
+            episode_steps=self.steps,
+            band=BAND * np.ptp(problem.y_range, axis=1),
+            tolerance=settings.limit_tolerance,
+            seed=settings.seed,
+        )
+
+    def statistical(self, policy: Policy, go_on: Callable[[int], bool]) -> Statistical:
+        """Return the very certificate that `certify` would. It is void if tried until it passes."""
+        defaults = self._settings.model_dump(include={"target", "confidence", "limit_tolerance", "seed"})
+        return sample_episodes(
+            policy,
+            self._mpc,
+            episodes=self.episodes,
+            steps=self.steps,
+            band=self.band,
+            noise=np.zeros(policy.problem.nx),
+            parameter_error={},
+            go_on=go_on,
+            **defaults,
+        )
+
+
+def _claim(problem: Problem, settings: CertifySettings) -> Claim:
+    band = _band(problem, settings, PROOF_BAND * np.ptp(problem.y_range, axis=1))
+    return Claim(problem, _region(problem, settings.region), band)
+
+
+def _steps(problem: Problem, settings: CertifySettings) -> float:
+    default = max(4 * problem.horizon * problem.step, 2 * longest_hold(problem))
+    return max((settings.duration or default) / problem.step, 1)
+
+
+def _random(problem: Problem) -> Draw:
+    return lambda n, steps, rng: Trial(*tracking_episodes(problem, n, steps, rng), steps)
+
+
+def _usual_band(mpc: KernelController, steps: int, draw: Draw) -> Array:
+    return usual_band(mpc, draw(max(PILOT_STEPS // steps, 40), steps, np.random.default_rng(0)))
+
+
+def _band(problem: Problem, settings: CertifySettings, default: Array) -> Array:
     band = assigned_vector(settings.band, problem.y_names, "band", default)
     if (band <= 0).any():
         raise InputError(f"band: must be above 0, not {band.min():g}")

@@ -1,5 +1,6 @@
 """How far a network's commands are from the MPC's, and where."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -63,9 +64,18 @@ class CommandErrors:
         return np.asarray(np.sqrt(np.mean(errors**2, axis=1)))
 
     @cached_property
+    def within_a_turn(self) -> Array:
+        """`z`, with each periodic state in the turn around the middle of its range."""
+        z, periodic = self.z.copy(), np.flatnonzero(self.problem.x_periodic)
+        middle = self.problem.x_range[periodic].mean(axis=1)
+        z[:, periodic] -= math.tau * np.round((z[:, periodic] - middle) / math.tau)
+        return z
+
+    @cached_property
     def hotspot(self) -> Hotspot:
-        low, width = self.z.min(axis=0), np.ptp(self.z, axis=0) / _BINS
-        bins = np.minimum((self.z - low) // np.where(width > 0, width, 1), _BINS - 1).astype(int).T
+        z = self.within_a_turn
+        low, width = z.min(axis=0), np.ptp(z, axis=0) / _BINS
+        bins = np.minimum((z - low) // np.where(width > 0, width, 1), _BINS - 1).astype(int).T
         share = self.relative**2 / (np.sum(self.relative**2) or 1)
         excess = share - 1 / len(share)
 

@@ -28,6 +28,7 @@ def score_table(evaluations: Mapping[str, Evaluation]) -> tuple[list[str], list[
                 add(f"{score} of {name} {where}", None, part, key, name, form=form)
     add("Closed-loop cost an episode", loop["mpc_cost"], "closed_loop", "cost", form=".5g")
     add("Closed-loop cost over the MPC's", 1, "closed_loop", "cost_ratio", form=".4f")
+    add("Tracking error over the MPC's", 1, "closed_loop", "tracking_ratio", form=".4f")
     add("Episodes that diverge", loop["mpc_diverged"], "closed_loop", "diverged", form=",")
     add(
         "Episodes that break a limit", loop["mpc_violations"], "closed_loop", "violations", form=","

@@ -49,6 +49,17 @@ def set_point_episodes(
     return starts, with_references(exogenous, exogenous[:, 0, : problem.nr])
 
 
+def tracking_episodes(
+    problem: Problem, n: int, steps: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Draw as `draw_episodes` does, but hold each reference that would jump."""
+    smooth = np.array([bool(r.rate) for r in problem.references.values()], bool)
+    moving = smooth.any() or signals_move(problem)
+    starts, exogenous = draw_episodes(problem, n, steps if moving else 1, rng)
+    exogenous[..., np.flatnonzero(~smooth)] = exogenous[:, :1, np.flatnonzero(~smooth)]
+    return starts, exogenous
+
+
 def with_references(exogenous: Array, references: Array) -> Array:
     """Return the exogenous values (n, rows, nr + ns) with constant `references`, (n, nr)."""
     changed = exogenous.copy()

@@ -20,17 +20,15 @@ def by_name(names: Sequence[str], values: Array) -> dict[str, float]:
 def replayable(
     problem: Problem, reason: str, start: Array, exogenous: Array, u_prev: Array, steps: int
 ) -> Failure:
-    """Record a run of `steps` steps. In `exogenous`, (rows, nr + ns), the references are held."""
-    references, signals = np.hsplit(exogenous[: steps + 1 + problem.layout.lookahead], [problem.nr])
+    """Record a run of `steps` steps, under the `exogenous` values (rows, nr + ns)."""
+    shown = exogenous[: steps + 1 + problem.layout.lookahead]
+    motions = [_written_motion(values, problem.step) for values in shown.T]
     return Failure(
         reason=reason,
         start=by_name(problem.state_names, start),
-        reference=by_name(problem.reference_names, references[0]),
+        reference=dict(zip(problem.references, motions, strict=False)),
         u_prev=by_name(problem.input_names, u_prev),
-        signals={
-            name: _written_motion(values, problem.step)
-            for name, values in zip(problem.signals, signals.T, strict=True)
-        },
+        signals=dict(zip(problem.signals, motions[problem.nr :], strict=True)),
         duration=(steps + 1) * problem.step,
     )
 
@@ -64,7 +62,7 @@ def limit_crossing(
 
 
 def _written_motion(values: Array, step: float) -> float | str:
-    """Write a signal's value at each step, (rows,), as the option `--signals` takes it."""
+    """Write a value at each step, (rows,), as `--reference` and `--signals` take it."""
     changes = np.flatnonzero(np.diff(values, prepend=np.inf)).tolist()
     if len(changes) == 1:
         return float(values[0])

@@ -24,6 +24,7 @@ from vdp_control.scoring.draws import (
     uniform_points,
     with_references,
 )
+from vdp_control.scoring.judging import Trial, tracked
 from vdp_control.simulation.episodes import Episodes, draw_episodes, run_episodes
 from vdp_control.solver.codes import is_label
 
@@ -37,6 +38,7 @@ _AT_REST, _ON_TARGET = 1e-3, 1e-5  # shares of a range
 class ClosedLoop:
     """Both controllers on the same episodes. Those in which the MPC diverges are left out."""
 
+    problem: Problem
     mpc: Episodes
     network: Episodes
 
@@ -45,6 +47,26 @@ class ClosedLoop:
         """The network's total cost over the MPC's: infinite if the network diverges."""
         ours, theirs = (e.cost[~self.mpc.diverged].sum() for e in (self.network, self.mpc))
         return float(ours / theirs) if theirs else np.nan
+
+    @property
+    def tracking_ratio(self) -> float:
+        """The network's RMS `tracking_errors` over the MPC's. NaN without a reference."""
+        ours, theirs = (np.sum(errors**2) for errors in self.tracking_errors)
+        return float(np.sqrt(ours / theirs)) if theirs else np.nan
+
+    @property
+    def tracking_errors(self) -> tuple[Array, Array]:
+        """The network's and the MPC's RMS error in the second half of each episode, (n,) each.
+
+        What follows a reference counts, each by the root of its weight in the cost.
+        """
+        index, fair = self.problem.r_index, ~self.mpc.diverged
+        weights = tracked(self.problem)[index]
+        ours, theirs = (
+            np.sqrt(e.error[fair][:, index].clip(max=1e100) ** 2 @ weights)
+            for e in (self.network, self.mpc)
+        )
+        return np.where(self.network.diverged[fair], np.inf, ours), theirs
 
     @property
     def diverged(self) -> int:
@@ -65,6 +87,7 @@ class ClosedLoop:
             "cost": self.network.cost[fair].mean() if fair.any() else None,
             "mpc_cost": self.mpc.cost[fair].mean() if fair.any() else None,
             "cost_ratio": self.cost_ratio,
+            "tracking_ratio": self.tracking_ratio,
             "diverged": self.diverged,
             "mpc_diverged": int(np.sum(~fair)),
             "violations": len(self.violations),
@@ -172,7 +195,7 @@ class Baseline:
 
     def closed_loop(self, controller: KernelController) -> ClosedLoop:
         """Let the controller run the MPC's episodes."""
-        return ClosedLoop(self._episodes, self._run(controller))
+        return ClosedLoop(self.problem, self._episodes, self._run(controller))
 
     def steady(self, controller: KernelController) -> Steady:
         """Hold references from the middle 90% of their range for ten episodes' time."""
@@ -214,7 +237,7 @@ class Baseline:
         return CommandErrors(self.problem, z, u, policy.batch(z))
 
     def _run(self, controller: KernelController) -> Episodes:
-        return run_episodes(controller, self._starts, self._exogenous, steps=self.steps)
+        return Trial(self._starts, self._exogenous, self.steps).run(controller, keep=True)
 
     def _tail(self, controller: KernelController) -> Array:
         """Return the errors of y in the last twentieth of the runs of `steady`, (n, steps, ny)."""

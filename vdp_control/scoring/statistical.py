@@ -1,37 +1,43 @@
 """The statistical certificate: an exact bound on the probability of a bad episode."""
 
 import math
-from functools import partial
+from bisect import bisect
+from collections.abc import Callable
 
 import numpy as np
-from tqdm import tqdm
 
 from vdp_control.arrays import Array
-from vdp_control.control.mpc import MPC
+from vdp_control.control.controller import KernelController
 from vdp_control.control.policy import Policy
-from vdp_control.problem.maths import Maths, over_rows
 from vdp_control.problem.problem import Problem
 from vdp_control.proof.trials import BATCH_STEPS
 from vdp_control.scoring.bounds import clopper_pearson
-from vdp_control.scoring.certificate import Statistical
-from vdp_control.scoring.draws import set_point_episodes, signals_move
+from vdp_control.scoring.certificate import Failure, Statistical
+from vdp_control.scoring.draws import signals_move, tracking_episodes
 from vdp_control.scoring.failures import by_name, replayable
-from vdp_control.simulation.episodes import run_episodes
+from vdp_control.scoring.judging import BETWEEN_COMMANDS, Trial, Verdicts, judge, tracked
 
-BETWEEN_COMMANDS = 0.1
-"""The share of its range by which a state or output may pass a limit between commands. The MPC
-keeps limits only at the commands, so a loop that rides on one bulges past it in between."""
+ALLOWED = 10
+"""By default there are so many episodes that the target is met with this many bad ones. A network
+that fails a quarter as often as the target then passes 19 times in 20."""
 DISTANCES = np.array([1e-5, 1e-4, 1e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 100, np.inf])
-"""The edges, in bands, at which the end states' distances from the MPC's are counted."""
+"""The edges, in bands, at which the episodes' largest errors are counted."""
 
 
-def episodes_needed(target: float, confidence: float) -> int:
-    """Return the least number of episodes that meets the target if none is bad."""
-    return math.ceil(math.log1p(-confidence) / math.log1p(-target))
+def episodes_needed(target: float, confidence: float, bad: int = 0) -> int:
+    """Return the least number of episodes that meets the target if so many are `bad`."""
+    least = math.ceil(math.log1p(-confidence) / math.log1p(-target))
+    counts = range(max(least, bad + 1), int(least + 2 * (bad + 20) / target))
+
+    def is_enough(n: int) -> bool:
+        return clopper_pearson(bad, n, delta=1 - confidence) <= target
+
+    return counts[bisect(counts, False, key=is_enough)]
 
 
 def sample_episodes(
     policy: Policy,
+    mpc: KernelController,
     *,
     episodes: int,
     steps: int,
@@ -42,77 +48,57 @@ def sample_episodes(
     noise: Array,
     parameter_error: dict[str, float],
     seed: int,
-    progress: bool,
+    go_on: Callable[[int], bool],
 ) -> Statistical:
-    """Run the network and the MPC through the same episodes, a batch at a time.
+    """Judge the network's episodes, a batch at a time.
 
-    `band` and `noise` are (nx,). The other arguments are described in `CertifySettings`.
+    `band` is (ny,) and `noise` (nx,). The other arguments are described in `CertifySettings`.
+    `go_on` is told the number of episodes so far after each batch, and can end them.
     """
-    problem, names = policy.problem, policy.problem.state_names
-    mpc = MPC(problem)
+    problem = policy.problem
     # With the hash in the seed, these cannot be the episodes that the network was trained on.
     rng = np.random.default_rng([seed, int(policy.model.hash, 16)])
-    counts, bad, broke_limits, example = np.zeros(len(DISTANCES), int), 0, 0, None
-    limited, between, mpc_broke_limits = bool(np.isfinite(problem.y_limits).any()), 0.0, 0
+    counts, example, between = np.zeros(len(DISTANCES), int), None, 0.0
+    bad = broke_limits = unavoidable = 0
     batch = max(BATCH_STEPS // steps, 64)
-    with tqdm(total=episodes, desc="Episodes", leave=False, disable=not progress) as bar:
-        for first in range(0, episodes, batch):
-            n = min(batch, episodes - first)
-            starts, exogenous = set_point_episodes(problem, n, steps, rng)
-            parameters = {
-                name: problem.parameters[name] * rng.uniform(1 - share, 1 + share, n)
-                for name, share in parameter_error.items()
-            }
-            run = partial(
-                run_episodes,
-                starts=starts,
-                exogenous=exogenous,
-                steps=steps,
-                keep=False,
-                noise=noise,
-                parameters=parameters,
-                seed=int(rng.integers(2**63)),
-            )
-            ours, theirs = run(policy), run(mpc)
-            apart = over_rows(Maths(problem).difference, ours.x_end, theirs.x_end)
-            distance = (abs(apart) / band).max(axis=1)
-            distance[ours.diverged | theirs.diverged] = np.inf
-            at_commands = ours.violation > limit_tolerance
-            excess = run(policy, fine=True).violation if limited else np.zeros(n)
-            broke = at_commands | (excess > limit_tolerance + BETWEEN_COMMANDS)
-            good = ~broke & ~(distance > 1)
-            failed, between = np.flatnonzero(~good), excess[good].max(initial=between)
-            counts += np.bincount(np.searchsorted(DISTANCES, distance), minlength=len(counts))
-            bad, broke_limits = bad + len(failed), broke_limits + int(broke.sum())
-            mpc_broke_limits += int(np.sum(broke & theirs.broke_limit))
-            if len(failed) and example is None and not noise.any():
-                e = failed[0]
-                reason = f"the network ends {distance[e]:.3g} bands from the MPC"
-                if at_commands[e]:
-                    reason = "the network breaks a limit or diverges"
-                elif broke[e]:
-                    reason = f"between commands a limit is passed by {excess[e]:.3g} of its range"
-                example = replayable(
-                    problem, reason, starts[e], exogenous[e], problem.u_start, steps
-                )
-                example.parameters = {name: float(v[e]) for name, v in parameters.items()}
-            bar.update(n)
+    for first in range(0, episodes, batch):
+        n = min(batch, episodes - first)
+        starts, exogenous = tracking_episodes(problem, n, steps, rng)
+        parameters = {
+            name: problem.parameters[name] * rng.uniform(1 - share, 1 + share, n)
+            for name, share in parameter_error.items()
+        }
+        trial = Trial(starts, exogenous, steps, None, noise, parameters, int(rng.integers(2**62)))
+        verdicts = judge(policy, mpc, trial, band, tolerance=limit_tolerance, fine=True)
+        counted = ~verdicts.unavoidable
+        between = verdicts.between[counted & ~verdicts.bad].max(initial=between)
+        edges = np.searchsorted(DISTANCES, np.nan_to_num(verdicts.distance[counted], nan=np.inf))
+        counts += np.bincount(edges, minlength=len(counts))
+        bad += int(verdicts.bad.sum())
+        broke_limits += int(verdicts.broke.sum())
+        unavoidable += int(verdicts.unavoidable.sum())
+        if verdicts.bad.any() and example is None and not noise.any():
+            example = _example(problem, trial, verdicts, limit_tolerance)
+        if not go_on(first + n):
+            episodes = first + n
+            break
 
-    bound = clopper_pearson(bad, episodes, delta=1 - confidence)
-    noisy = {name: sigma for name, sigma in by_name(names, noise).items() if sigma}
+    counted = episodes - unavoidable
+    bound = clopper_pearson(bad, counted, delta=1 - confidence) if counted else 1.0
+    noisy = {name: sigma for name, sigma in by_name(problem.state_names, noise).items() if sigma}
     return Statistical(
         bound=bound,
         target=target,
         met=bound <= target,
         confidence=confidence,
-        episodes=episodes,
+        episodes=counted,
         bad=bad,
         broke_limits=broke_limits,
-        mpc_broke_limits=mpc_broke_limits,
+        unavoidable=unavoidable,
         duration=steps * problem.step,
-        band=by_name(names, band),
+        band={problem.y_names[i]: band[i] for i in np.flatnonzero(tracked(problem))},
         limit_tolerance=limit_tolerance,
-        between_commands=between if limited else None,
+        between_commands=between if np.isfinite(problem.y_limits).any() else None,
         noise=noisy,
         parameter_error=parameter_error,
         seed=seed,
@@ -120,6 +106,19 @@ def sample_episodes(
         example=example,
         assumptions=_assumptions(problem, noisy, parameter_error, limit_tolerance),
     )
+
+
+def _example(problem: Problem, trial: Trial, verdicts: Verdicts, tolerance: float) -> Failure:
+    e = int(verdicts.bad.argmax())
+    reason = f"the network is {verdicts.distance[e]:.3g} bands from its target, and the MPC nearer"
+    if verdicts.violation[e] > tolerance:
+        reason = "the network breaks a limit or diverges"
+    elif verdicts.broke[e]:
+        reason = f"between commands a limit is passed by {verdicts.between[e]:.3g} of its range"
+    run = trial.starts[e], trial.exogenous[e], problem.u_start, trial.steps
+    example = replayable(problem, reason, *run)
+    example.parameters = {name: float(values[e]) for name, values in trial.parameters.items()}
+    return example
 
 
 def _assumptions(
@@ -131,9 +130,12 @@ def _assumptions(
     signals = (
         f"The signals are drawn from their ranges{moving}. The controller is told them exactly."
     )
+    smooth = any(reference.rate for reference in problem.references.values())
     return [
-        "An episode starts uniformly in `range`, from the inputs' `start`, with one constant "
-        "reference drawn uniformly from its range. Nothing is said of other episodes.",
+        "An episode starts uniformly in `range`, from the inputs' `start`. "
+        + "A reference with a `rate` moves as the problem says. " * smooth
+        + f"{'Any other' if smooth else 'A'} reference is constant, and drawn uniformly from its "
+        "range. Nothing is said of other episodes.",
         *([signals] if problem.ns else []),
         "The plant is the problem's RK4 model"
         + (f", with parameters drawn uniformly for each episode: {shares}." if errors else "."),

@@ -17,7 +17,7 @@ from vdp_control.scoring.certificate import Failure
 from vdp_control.scoring.clearance import PAST_LIMIT
 from vdp_control.scoring.draws import longest_hold
 from vdp_control.scoring.failures import limit_crossing, replayable
-from vdp_control.scoring.statistical import BETWEEN_COMMANDS
+from vdp_control.scoring.judging import BETWEEN_COMMANDS
 from vdp_control.simulation.episodes import Episodes, fine_plant
 
 STALLED = 0.999

@@ -1,11 +1,13 @@
 """Many closed-loop episodes of one controller, compiled and on all cores."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from math import inf, isfinite
 from weakref import WeakKeyDictionary
 
+import casadi as ca
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -43,6 +45,13 @@ class Episodes:
     """(n,): the most that a hard limit was exceeded in any step, as a share of the range."""
     x_end: Array
     """(n, nx): the state after the last step."""
+    error: Array
+    """(n, ny): the RMS distance of y from its target in the last steps. Infinite if it diverged.
+    A target beyond a hard limit stands for that limit."""
+
+    @classmethod
+    def joined(cls, parts: Iterable["Episodes"]) -> "Episodes":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     @property
     def diverged(self) -> Array:
@@ -83,7 +92,8 @@ def run_episodes(
     keep: bool = True,
     noise: ArrayLike = 0.0,
     parameters: Mapping[str, ArrayLike] | None = None,
-    seed: int = 0,
+    seed: ArrayLike = 0,
+    tail: int = 1,
     fine: bool = False,
 ) -> Episodes:
     """Run the controller on its problem's plant, resetting it at the start of each episode.
@@ -95,7 +105,8 @@ def run_episodes(
         keep: whether to return every step.
         noise: standard deviation of the Gaussian error on the measured states, () or (nx,).
         parameters: the plant's values, () or (n,), where they differ from the problem's.
-        seed: of the noise. The result does not depend on the number of cores.
+        seed: of the noise: one for all episodes, or (n,), one for each.
+        tail: over how many of the last steps the `error` is taken.
         fine: whether the plant takes shorter substeps than the problem's, as `FINER` says. The
             `violation` is then measured after each of them, and so between commands too.
     """
@@ -117,6 +128,8 @@ def run_episodes(
     kept = steps if keep else 0
     z, u = (np.full((n, kept, size), np.nan) for size in (problem.nz, problem.nu))
     codes, cost, violation = np.full((n, kept), -1), np.zeros(n), np.zeros(n)
+    squares, tail = np.zeros((n, problem.ny)), max(min(tail, steps), 1)
+    seeds = np.c_[np.broadcast_to(seed, n), np.arange(n) * (np.ndim(seed) == 0)].tolist()
     if _programs.get(controller, (None,))[0] is not problem:  # as after `MPC.tune`
         _programs[controller] = problem, {}
     programs = _programs[controller][1]
@@ -127,17 +140,18 @@ def run_episodes(
 
     def run(start: int) -> None:
         rows = slice(start, start + size)
-        shape = (len(x[rows]), steps if sigma.any() else 0, problem.nx)
-        errors = np.random.default_rng([seed, start]).standard_normal(shape) * sigma
+        errors = np.empty((len(x[rows]), steps if sigma.any() else 0, problem.nx))
+        for own, entropy in zip(errors if errors.size else (), seeds[rows], strict=False):
+            own[:] = np.random.default_rng(entropy).standard_normal(own.shape) * sigma
         by_step = [told[rows], errors, z[rows], u[rows], codes[rows]]
         flat = [a.reshape(a.shape[0] * a.shape[1], *a.shape[2:]) for a in by_step]
-        program.clone()(
-            steps, x[rows], first[rows], theta[rows], cost[rows], violation[rows], *flat
-        )
+        by_episode = [a[rows] for a in (x, first, theta, cost, violation, squares)]
+        program.clone()(steps, tail, *by_episode, *flat)
 
     with ThreadPoolExecutor(cores() if program.compiled else 1) as pool:
         list(pool.map(run, range(0, n, size)))
-    return Episodes(z, u, codes, cost, violation, x)
+    squares[np.isinf(cost)] = inf
+    return Episodes(z, u, codes, cost, violation, x, np.sqrt(squares / tail))
 
 
 def _rows(label: str, values: ArrayLike, *shape: int) -> Array:
@@ -162,12 +176,19 @@ def fine_plant(problem: Problem) -> tuple[Problem, int]:
     return Problem.model_construct(**content), parts  # unchecked: its step may be below a file's
 
 
+def _reachable_error(maths: Maths, x: ca.SX, u: ca.SX, ref: ca.SX, s: ca.SX) -> ca.SX:
+    problem = maths.problem
+    low, high = map(ca.SX, np.where(problem.y_angle, [[-inf], [inf]], problem.y_limits.T))
+    return maths.difference(maths.outputs(x, u, s), ca.fmin(ca.fmax(maths.target(ref), low), high))
+
+
 def _compile(controller: KernelController, fine: bool) -> Program:
     problem, kernel = controller.problem, controller.kernel
     nx, nr, nu, ns, layout = problem.nx, problem.nr, problem.nu, problem.ns, problem.layout
     plant, parts = fine_plant(problem) if fine else (problem, 1)
     advance = step_kernel(plant, varied=list(problem.parameters))
     stage_cost = trace(Maths(problem).stage_cost, nx, nu, nu, nr, ns)
+    tracking_error = trace(partial(_reachable_error, Maths(problem)), nx, nu, nr, ns)
     violations = violation_kernel(problem)
     limited = tuple(np.flatnonzero(np.isfinite(problem.y_limits).any(axis=1)).tolist())
     bounded = tuple(np.flatnonzero(~problem.x_periodic).tolist())
@@ -193,11 +214,13 @@ def _compile(controller: KernelController, fine: bool) -> Program:
 
     def episodes(
         steps: int,
+        tail: int,
         x: Array,
         first: Array,
         theta: Array,
         cost: Array,
         violation: Array,
+        squares: Array,
         exogenous: Array,
         errors: Array,
         z: Array,
@@ -207,6 +230,7 @@ def _compile(controller: KernelController, fine: bool) -> Program:
         """The last five arrays have a row a step of each episode, or fewer if that is unneeded."""
         held = np.zeros(nu + ns + theta.shape[1])  # as `advance` takes it
         u_prev, stage, length = held[:nu], np.empty(1), len(exogenous) // len(x)
+        error = np.empty(problem.ny)
         for e in range(len(x)):
             kernel.reset()
             u_prev[:] = first[e]
@@ -228,6 +252,10 @@ def _compile(controller: KernelController, fine: bool) -> Program:
                     codes[row] = code
                 stage_cost(x[e], kernel.u, u_prev, exogenous[now, :nr], exogenous[now, nr:], stage)
                 cost[e] += stage[0]
+                if k >= steps - tail:
+                    tracking_error(x[e], kernel.u, exogenous[now, :nr], exogenous[now, nr:], error)
+                    for i in range(problem.ny):
+                        squares[e, i] += error[i] * error[i]
                 u_prev[:] = kernel.u
                 held[nu : nu + ns] = exogenous[now, nr:]
                 violation[e] = max(
@@ -237,6 +265,6 @@ def _compile(controller: KernelController, fine: bool) -> Program:
                     violation[e], cost[e] = inf, inf
                     break
 
-    rows = [(nx,), (nu,), (len(problem.parameters),), (), ()]
+    rows = [(nx,), (nu,), (len(problem.parameters),), (), (), (problem.ny,)]
     rows += [(nr + ns,), (nx,), (problem.nz,), (nu,)]
-    return Program(episodes, 0, *(np.zeros((1, *row)) for row in rows), np.zeros(1, np.int64))
+    return Program(episodes, 0, 0, *(np.zeros((1, *row)) for row in rows), np.zeros(1, np.int64))
