@@ -7,16 +7,16 @@ other, and one whose imitation falls short, is learned from the cost of the clos
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from vdp_control.control.policy import Policy
-from vdp_control.learning.criteria import Check, Validation, warn_of_misses
+from vdp_control.learning.back_off import back_off, by_name, tightened
+from vdp_control.learning.criteria import warn_of_misses
 from vdp_control.learning.curriculum import Curriculum
 from vdp_control.learning.demonstrations import Demonstrations
-from vdp_control.learning.improvement import Improvement
+from vdp_control.learning.improvement import WIDEST_MARGIN, Improvement
 from vdp_control.learning.labelling import Labeller, open_labeller
 from vdp_control.learning.ladder import Ladder
 from vdp_control.learning.progress import Progress
@@ -92,31 +92,28 @@ def _train(
         curriculum = Curriculum(situations, demonstrations, labeller, rng)
         if settings.tolerance or not curriculum.several_minima:
             ladder = Ladder(validator, curriculum, settings, labeller, find_rest, rng, progress)
-            imitator = validator.stress(ladder.climb(), until=1)
+            imitator = validator.stress(ladder.climb(), final=True)
             _log.debug("%.0f s: %s", progress.elapsed, imitator.validation)
-            if imitator.accepted or settings.tolerance:
+            if imitator.validation.ratio() <= 1 or settings.tolerance:
                 return validator, imitator
 
     progress.budget = settings.time_budget or SECONDS
     if imitator and progress.past(TRAINING_SHARE / 2):
         return validator, imitator
-    samples, rest = demonstrations.samples, find_rest(problem, may_differ=True)
+    progress.begin("pricing the limits")
+    margins = back_off(demonstrations, labeller, settings.cost_tolerance, WIDEST_MARGIN)
+    _log.debug("margins %s", by_name(problem, margins))
+    samples, rest = demonstrations.samples, find_rest(tightened(problem, margins), may_differ=True)
     scaling = Scaling.fitted(features, samples.z, samples.u, rest, False)
     net = settings.for_closed_loop(*scaling.shape)
-    improved = Improvement(validator, scaling, net, rng, progress).run(samples)
-    if imitator and improved.failures is not None:
-        return validator, min(imitator, improved, key=lambda best: best.validation.rank)
-    return validator, improved
+    improved = Improvement(validator, scaling, net, margins, rng, progress).run(samples)
+    return validator, min(improved, imitator or improved, key=lambda best: best.validation.rank)
 
 
 def _finish(
     validator: Validator, best: Candidate, settings: DistillSettings, progress: Progress
 ) -> Policy:
-    """Put the network to the certificate, once, and return it with its record."""
-    if not (validator.situations.own or best.validation.missed):
-        best = replace(best, validation=best.validation + _certificate(validator, best, progress))
-    if best.failures is None:
-        best = validator.stress(best, until=0.97)
+    """Return the network with its record."""
     progress.begin("checking the steady state")
     steady = None if progress.past(0.97) else vars(Baseline(validator.mpc).steady(best.policy))
     training = best.record | {
@@ -130,19 +127,3 @@ def _finish(
     }
     record = training | best.validation.summary()
     return Policy(build_model(validator.problem, best.network, validator.region, record))
-
-
-def _certificate(validator: Validator, best: Candidate, progress: Progress) -> Validation:
-    """Check the bound that `certify` will give by default, on the very same episodes."""
-    progress.begin("running the episodes of the statistical certificate")
-    rehearsal = validator.rehearsal
-
-    def go_on(episodes: int) -> bool:
-        progress.tick(done=f"{episodes / rehearsal.episodes:.0%}")
-        return not progress.past()
-
-    found = rehearsal.statistical(best.policy, go_on)
-    _log.debug("%.0f s: certificate %d of %d, %d broke", progress.elapsed, found.bad, found.episodes, found.broke_limits)
-    check = Check("the certificate's bound on bad episodes", found.bound, found.target)
-    cut = ["the time budget cut the certificate's episodes short"] * progress.past()
-    return Validation([check], {"certificate_bound": found.bound}, cut)

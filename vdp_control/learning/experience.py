@@ -21,8 +21,8 @@ URGENCY = 3
 """The penalty counts this many times in a window that has failed."""
 REVIEWED = 40
 """At each review, the MPC tries this many of the windows that broke a limit."""
-HOPELESS = 0.03
-"""A window that breaks a limit by over this share of the range probably had no way to keep it."""
+HOPELESS = 4
+"""A window that breaks a limit by over this many margins probably had no way to keep it."""
 JITTER = 0.05
 """A start is moved by up to this share of each range when it is tried again."""
 
@@ -113,14 +113,14 @@ class Experience:
         z[:, layout.told] = self._exogenous[rows[:, None] + layout.source[0], layout.source[1]]
         return z
 
-    def note(self, windows: Windows, outcome: Outcome, close: float) -> None:
-        """Remember where the windows led, and those whose violation was above `close`."""
+    def note(self, windows: Windows, outcome: Outcome) -> None:
+        """Remember where the windows led, and those that came over half-way into a margin."""
         length, violation = self._episodes.shape[1], outcome.scores[:, VIOLATION]
         later = windows.rows + windows.stops
         going = (later < self._first_failure) & (later % length < self._steps) & (violation < HOPELESS)
         going &= sampling.inside(self._states, outcome.reached[:, : len(self._states)])
         self._starts[VISITED].add(outcome.reached[going], later[going])
-        near, broke = (close < violation) & (violation <= 0), violation > 0
+        near, broke = (violation > -0.5) & (violation <= 0), violation > 0
         self._starts[CLOSE].add(windows.points[near], windows.rows[near])
         if (broke := broke & (windows.urgency == 1)).any():
             self._suspects.append((windows.points[broke], windows.rows[broke], violation[broke]))
@@ -131,7 +131,7 @@ class Experience:
             return
         points, rows, violation = map(np.concatenate, zip(*self._suspects, strict=True))
         self._suspects.clear()
-        picks = np.argsort(self._rng.exponential(size=len(rows)) * (violation + 0.01))[:REVIEWED]
+        picks = np.argsort(self._rng.exponential(size=len(rows)) * (violation + 1))[:REVIEWED]
         problem = self._problem
         ahead = np.arange(self._ahead)[:, None] * moving(problem)
         exogenous = self._exogenous[rows[picks, None, None] + ahead, np.arange(ahead.shape[1])]

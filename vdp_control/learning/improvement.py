@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from vdp_control.arrays import Array
 from vdp_control.learning import validation
+from vdp_control.learning.back_off import at_rest, by_name
 from vdp_control.learning.experience import Experience
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.loss import Pass
@@ -27,7 +28,6 @@ from vdp_control.learning.progress import Progress
 from vdp_control.learning.rollouts import COST, PENALTY, Objective, Rollouts
 from vdp_control.learning.scaling import Scaling
 from vdp_control.learning.soap import Soap
-from vdp_control.learning.teacher import passable_limits
 from vdp_control.learning.validation import TRAINING_SHARE, Candidate, Validator
 from vdp_control.native.program import cores
 from vdp_control.scoring.failures import limit_crossing
@@ -41,12 +41,12 @@ RATE = 5e-3
 REVIEW, RENEWAL = 100, 500
 """After this many updates the MPC reviews the failures, and after this many all is drawn anew."""
 WINDOW = 1.2
-MARGIN, NARROWEST, WIDEST = 0.008, 0.002, 0.04
-"""How far inside a hard limit the penalty starts, as a share of the range: at first, and at most."""
+WIDEST_MARGIN = 0.02
+"""The penalty starts at most this share of a quantity's width inside its limit, at first."""
 WIDENED = 3.0
 """A round starts with margins this many times as wide, whose penalty is smoother."""
-STIFFNESS = 13.0
-"""At first the penalty has this slope at a limit, for each range width. A usual loss is 2."""
+PENALTY_WEIGHT = 0.1
+"""At first a step on a limit adds half of this to the loss, which is 2 for a usual window."""
 TRACKING_WEIGHT = 0.02
 PRECISION = 1e-3
 """Tracking errors count down to the MPC's, or to this share of a range."""
@@ -62,6 +62,7 @@ class Improvement:
         validator: Validator,
         scaling: Scaling,
         net: Perceptron,
+        margins: Array,
         rng: np.random.Generator,
         progress: Progress,
     ) -> None:
@@ -72,8 +73,7 @@ class Improvement:
         steps = validator.demonstrations.trial.steps
         self.experience = Experience(validator.situations, validator.region, steps, self.window, rng)
         self.theta, self.updates = net.initial(rng), 0
-        self.margin, self.stiffness = MARGIN, STIFFNESS
-        self.passable = passable_limits(problem, validator.region)
+        self.margins, self.at_rest, self.widening = margins, at_rest(problem), 1.0
 
     def run(self, samples: Labelled) -> Candidate:
         """Start from imitation of the samples, and return the best network of the rounds."""
@@ -87,11 +87,10 @@ class Improvement:
             for seconds, updates in self._rounds():
                 self._train(updates, seconds)
                 candidates.append(self._validate(samples))
-                if candidates[-1].accepted or self.progress.past(TRAINING_SHARE):
+                if candidates[-1].validation.ratio() <= 1 or self.progress.past(TRAINING_SHARE):
                     break
                 self._adapt(candidates[-1])
-        stressed = candidates if candidates[-1].failures is not None else candidates[-1:]
-        return min(reversed(stressed), key=lambda candidate: candidate.validation.rank)
+        return min(reversed(candidates), key=lambda candidate: candidate.validation.rank)
 
     def _rounds(self) -> Iterator[tuple[float, float]]:
         """Yield the seconds left for training and each round's updates, infinite for the last."""
@@ -122,7 +121,7 @@ class Improvement:
         least = (PRECISION * np.ptp(problem.y_range, axis=1)) ** 2 @ weights
         moves = any(reference.rate for reference in problem.references.values())
         tracking = self.window * max(usual * moves, least) or 1.0
-        objective = Objective(1.0, tracking, 0 * self.passable, TRACKING_WEIGHT, 0.0)
+        objective = Objective(1.0, tracking, self.margins, TRACKING_WEIGHT, PENALTY_WEIGHT)
         costs = self.rollouts(self.theta, objective, self.experience.draw(8 * BATCH)).scores[:, COST]
         objective.cost = float(costs.clip(max=np.quantile(costs, 0.9)).mean()) or 1.0
         return objective
@@ -133,12 +132,11 @@ class Improvement:
         objective, experience, began = self.objective, self.experience, time.monotonic()
         done, update = 0.0, 0
         while done < 1:
-            margin = self.margin * WIDENED ** max(1 - 1.5 * done, 0)
-            objective.margins, objective.penalty_weight = margin * self.passable, self.stiffness * self.margin
+            objective.margins = self._margins(WIDENED ** max(1 - 1.5 * done, 0))
             windows = experience.draw(BATCH)
             outcome = self.rollouts(self.theta, objective, windows)
             self.optimiser.step(outcome.gradient, _rate(done))
-            experience.note(windows, outcome, -margin / 2)
+            experience.note(windows, outcome)
             if len(quiet := outcome.adjoints[outcome.scores[:, PENALTY] == 0]) > 4:
                 wanted = 3 * np.partition(quiet, int(0.8 * len(quiet)))[int(0.8 * len(quiet))]
                 known = objective.largest_adjoint
@@ -153,6 +151,11 @@ class Improvement:
             self.progress.cut_short |= by_clock > update / updates and by_clock > 0.02
             done = max(update / updates, by_clock * (by_clock > 0.02 or updates == np.inf))
 
+    def _margins(self, factor: float = 1.0) -> Array:
+        """A margin does not grow where the loop may rest, since the resting point is built in."""
+        factor *= self.widening
+        return np.asarray(self.margins * np.where(self.at_rest, min(factor, 1), factor))
+
     def _validate(self, samples: Labelled) -> Candidate:
         self.progress.begin("comparing the network with the MPC")
         validator, theta = self.validator, self.theta.copy()
@@ -163,28 +166,28 @@ class Improvement:
             "activation": self.net.activation,
             "samples": len(samples),
             "closed_loop_steps": self.updates * BATCH * self.window,
-            "margin": self.margin,
+            "back_off": by_name(self.problem, self._margins()),
         }
         candidate = validator(self.scaling.network(self.net, theta, box), record)
-        if not self.progress.past(TRAINING_SHARE):
-            candidate = validator.stress(candidate)
-        _log.debug("%.0f s, %d updates, margin %.4f, stiffness %.0f: %s %s", self.progress.elapsed, self.updates, self.margin, self.stiffness, candidate.validation, candidate.validation.scores.get("rare_events"))
+        candidate = validator.stress(candidate, final=self.progress.past(TRAINING_SHARE))
+        _log.debug("%.0f s, %d updates, margin %.4f, pw %.2f: %s %s", self.progress.elapsed, self.updates, self.widening, self.objective.penalty_weight, candidate.validation, candidate.validation.scores.get("rare_events"))
         self.progress.report(f"{self.net}, {self.updates:,} updates: {candidate.validation.worst()}")
         return candidate
 
     def _adapt(self, candidate: Candidate) -> None:
         """Spend what the cost has to spare on wider margins, and press on what is still missed."""
         checks, cost = candidate.validation, candidate.validation[validation.COST]
-        rare = checks.scores.get("rare_events", {})
+        rare = checks.scores["rare_events"]
+        broke, astray = rare["broke_limits"] + rare["after_jumps"], rare["bad"] - rare["broke_limits"]
         if cost.ratio > 1:
-            self.margin = max(self.margin * 0.7, NARROWEST)
-        elif rare.get("broke_limits"):
-            self.margin = min(self.margin / max(cost.ratio, 0.5), WIDEST)
-        if checks[validation.BAD_EPISODES].ratio > 1 and rare.get("broke_limits"):
-            self.stiffness *= 1.5
-        if checks[validation.TRACKING].ratio > 1 or rare.get("astray", 0) > 2:
+            self.widening = max(0.75 * self.widening, 0.4)
+        elif broke:
+            self.widening = min(self.widening / max(cost.ratio, 0.6), 2.5)
+        if broke > 2:
+            self.objective.penalty_weight *= 1.5
+        if checks[validation.TRACKING].ratio > 1 or astray > 2:
             self.objective.tracking_weight *= 2
-        for trial in candidate.failures or []:
+        for trial in candidate.failures:
             self._remember(trial, candidate)
 
     def _remember(self, trial: Trial, candidate: Candidate) -> None:

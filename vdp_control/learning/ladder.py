@@ -11,6 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from vdp_control.arrays import Array
+from vdp_control.learning.back_off import back_off, by_name, tightened
 from vdp_control.learning.criteria import Check, Priority, Validation
 from vdp_control.learning.curriculum import Curriculum
 from vdp_control.learning.demonstrations import solved_steps
@@ -21,7 +23,6 @@ from vdp_control.learning.perceptron import Perceptron
 from vdp_control.learning.progress import Progress
 from vdp_control.learning.rest import RestFinder
 from vdp_control.learning.scaling import Scaling
-from vdp_control.learning.teacher import teacher_for
 from vdp_control.learning.training_settings import AIM, SMALL, DistillSettings
 from vdp_control.learning.validation import TRAINING_SHARE, Candidate, Validator, command_errors
 from vdp_control.network.features import Features
@@ -39,6 +40,8 @@ LEAST_PROGRESS = 0.9
 """A stage or a size makes progress if it brings the worst check down to this share."""
 TRIES = 3
 """This many sizes in a row, or stages of a size that no other can follow, may make no progress."""
+WIDEST = 0.004
+"""The labels come from an MPC whose limits are moved inward by at most this share of a width."""
 RANGE_POINTS = 8000
 RANGE_FACTOR = 3
 """Over the whole range, the aim for the command RMSE is this many times that on trajectories."""
@@ -72,7 +75,10 @@ class Ladder:
         self.curve: list[tuple[float, float]] = []
         self.stages: list[tuple[Fit, Candidate]] = []
 
-        self.teacher, taught = teacher_for(demonstrations, settings, labeller)
+        self.back_off, trial = self._back_off(labeller), demonstrations.trial
+        self.teacher, taught = tightened(problem, self.back_off), demonstrations.episodes
+        if self.back_off.any():
+            taught = labeller.episodes(self.teacher, trial.starts, trial.exogenous, trial.steps)
         scattered = uniform_points(problem, RANGE_POINTS, rng)[:, None]
         self.along, self.across = (
             [solved_steps(episodes) for episodes in (demonstrations.episodes, taught)],
@@ -83,6 +89,18 @@ class Ladder:
         typical = self.data[self.data.weight == 1]
         self.scaling = Scaling.fitted(Features.of_mpc(problem), typical.z, typical.u, rest, True)
         self.aiming = True
+
+    def _back_off(self, labeller: Labeller) -> Array:
+        """Return the teacher's distances from the limits, within half of either tolerance."""
+        problem, settings = self.validator.problem, self.settings
+        demonstrations = self.validator.demonstrations
+        distances = back_off(demonstrations, labeller, settings.cost_tolerance, WIDEST)
+        if not (settings.tolerance and distances.any()):
+            return distances
+        steps = solved_steps(demonstrations.episodes)[::7]
+        moved = labeller.label(tightened(problem, distances), steps.z[:, None])
+        shift = _rmse(CommandErrors(problem, moved.z, steps.u[moved.episode], moved.u))
+        return distances / max(2 * shift / settings.tolerance, 1)
 
     def climb(self) -> Candidate:
         """Return the smallest network that meets the tolerances, or else the best."""
@@ -99,10 +117,8 @@ class Ladder:
 
         result, best = self._best()
         held_out = "one step of each episode, run by the best controller of the stages before"
-        problem = self.validator.problem
-        gaps = abs(np.subtract(*np.nan_to_num([self.teacher.y_limits, problem.y_limits]))).max(axis=1)
-        back_off = {name: float(gap) for name, gap in zip(problem.y_names, gaps, strict=True) if gap}
-        return replace(best, record=result.summary(self.curve, held_out) | {"back_off": back_off})
+        record = {"back_off": by_name(self.validator.problem, self.back_off)}
+        return replace(best, record=result.summary(self.curve, held_out) | record)
 
     def _try(self, net: Perceptron, *, last: bool, last_to_aim: bool) -> float:
         """Give a size stages while they pay, and return the least ratio of its worst check."""

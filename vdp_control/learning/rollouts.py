@@ -25,18 +25,18 @@ from vdp_control.problem.problem import Problem
 
 COST, TRACKING, PENALTY, VIOLATION, INTRUSION = range(SCORES := 5)
 """The scores of a window: the sums of its stage costs, of their part that is for references, and of
-its penalties; and the most that it exceeds a hard limit, and one of an output, in range widths."""
+its penalties; and the most that it exceeds a hard limit, and one of an output, in margins."""
 CHUNK = 32
 """A thread takes this many windows at once, so that sums do not depend on the core count."""
 LEARNED = 0.6
 """The weights learn from this first share of a window. The rest shows what its commands lead to."""
 ESCAPED = 30.0
 """A window ends early once a state is this many range widths from where it started."""
-BROKEN, AFTERWARDS = 0.01, 0.05
-"""Once a window is this share of a range past an output's limit, what follows counts only so much. A path
+BROKEN, AFTERWARDS = 1.0, 0.05
+"""Once a window is this many margins past an output's limit, what follows counts only so much. A path
 through an obstacle then learns to stop short, and not to hurry on."""
-KNEE = 0.002
-"""A penalty grows with the square of the excess up to this share of a range, and linearly beyond."""
+NARROWEST = 0.001
+"""Beside a margin below this share of a range, an excess is measured in this share."""
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Objective:
     tracking: float
     """The same for its tracking cost, once the transient is over."""
     margins: Array
-    """(ny, 2): how far inside each hard limit the penalty starts, as a share of the range."""
+    """(ny, 2): how far inside each hard limit the penalty starts, in its quantity's units."""
     tracking_weight: float = 0.0
     penalty_weight: float = 0.05
     largest_adjoint: float = np.inf
@@ -150,7 +150,7 @@ class _Kernel:
         self.s, self.by_y = lanes(self.passes * self.nf), lanes(self.passes * nu)
         self.adjoint, self.by_p, self.by_u = lanes(nx + nu), lanes(nx + nu), lanes(nu)
         self.scores = np.zeros((steps + 1, SCORES, LANES))
-        self.scores[0, VIOLATION] = -1.0
+        self.scores[0, VIOLATION:] = -1.0
         self.weights, self.urgency, self.largest = lanes(4), lanes(1), lanes(1)
 
         def kernel(maths: Callable[..., Any], *sizes: int) -> InLanes:
@@ -256,14 +256,16 @@ class _Kernel:
     def _scores(self, settings: ca.SX, p: ca.SX, told: ca.SX, after: ca.SX) -> ca.SX:
         problem, maths, nx = self.problem, self.maths, self.nx
         (ref, s), x, u = self._row(told, 0), p[:nx], after[nx:]
-        errors = maths.difference(maths.outputs(x, u, s), maths.target(ref))
+        margins = ca.reshape(settings[5:], 2, problem.ny).T
+        inner = ca.SX(problem.y_limits) + margins @ ca.diag(ca.SX([1, -1]))
+        errors = maths.reachable_error(x, u, ref, s, inner)
         tracking = sum(problem.w_track[i] * errors[i] ** 2 for i in problem.r_index.tolist())
         y = maths.as_limited(maths.outputs_of_step(x, u, s, after[:nx], self._row(told, 1)[1]))
         penalty, worst, intrusion = ca.SX(0), ca.SX(-1), ca.SX(-1)
         for i, side in np.argwhere(np.isfinite(problem.y_limits)).tolist():
-            excess = (y[i] - problem.y_limits[i, side]) * (2 * side - 1) / np.ptp(problem.y_range[i])
-            margin = settings[5 + 2 * i + side]
-            depth = ca.fmax(excess + margin, 0) / ca.fmax(margin, KNEE)
+            unit = ca.fmax(margins[i, side], NARROWEST * np.ptp(problem.y_range[i]))
+            excess = (y[i] - problem.y_limits[i, side]) * (2 * side - 1) / unit
+            depth = ca.fmax(excess + margins[i, side] / unit, 0)
             penalty, worst = penalty + 2 * ca.sqrt(4 + depth**2) - 4, ca.fmax(worst, excess)
             intrusion = ca.fmax(intrusion, excess) if i >= nx else intrusion
         return ca.vertcat(maths.stage_cost(x, u, p[nx:], ref, s), tracking, penalty, worst, intrusion)

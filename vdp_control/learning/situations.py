@@ -9,7 +9,7 @@ from vdp_control.network.features import Features
 from vdp_control.problem.problem import Problem
 from vdp_control.problem.symmetry import find_symmetry
 from vdp_control.recording.trajectories import Trajectory
-from vdp_control.scoring.draws import tracking_episodes
+from vdp_control.scoring.draws import tracking_trial
 from vdp_control.scoring.judging import Trial
 from vdp_control.simulation.episodes import draw_episodes
 from vdp_control.simulation.motion import draw
@@ -42,7 +42,7 @@ class Situations:
         """Draw n episodes as the statistical certificate does: a random reference does not jump."""
         if self.own:
             return self.usual(n, steps, rng)
-        return Trial(*tracking_episodes(self.problem, n, steps, rng), steps)
+        return tracking_trial(self.problem, n, steps, rng)
 
     def varied(self, n: int, steps: int, rng: np.random.Generator) -> Trial:
         """Draw n episodes among which the hard and the rare ones are common."""

@@ -1,6 +1,7 @@
 """Whether a network controls as well as the MPC and, if it does not, where it fails."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,24 +19,25 @@ from vdp_control.learning.situations import Situations
 from vdp_control.network.file import build_model
 from vdp_control.network.network import Network
 from vdp_control.problem.problem import Problem
-from vdp_control.proof.trials import BATCH_STEPS
 from vdp_control.scoring.bounds import clopper_pearson
 from vdp_control.scoring.certificate import Failure
 from vdp_control.scoring.certification import Rehearsal
 from vdp_control.scoring.commands import CommandErrors
-from vdp_control.scoring.judging import Trial, judge
+from vdp_control.scoring.judging import Trial, Verdicts, batch_sizes, judge
 from vdp_control.scoring.scores import ClosedLoop
 
 COST = "the closed-loop cost's excess over the MPC's"
 TRACKING = "the tracking error's excess over the MPC's"
 FALLBACKS = "the share of steps that the guard refuses"
-BAD_EPISODES = "the share of episodes that break a limit or do not track"
+BAD_EPISODES = "the bound on the share of episodes that break a limit or do not track"
+JUMPS = "the share of episodes with jumps that break a limit"
 COUNTEREXAMPLES = "the count of long runs that refute the certificate's claim"
 TRACKING_TOLERANCE, MOST_FALLBACKS = 0.1, 0.02
 SCREENED = 10_000
 """At most this many steps are shown to the guard, to estimate how often it takes over."""
 ENOUGH_BAD = 25
 """The search for bad episodes ends once it has found this many, which give their share to 20%."""
+FEW_EPISODES, JUMP_EPISODES = 4000, 15_000
 TRAINING_SHARE = 0.82
 """Training ends after this share of the time budget. The rest is for the final checks."""
 
@@ -46,19 +48,14 @@ class Candidate:
 
     Attributes:
         record: how it was trained.
-        failures: episodes that were found to go wrong. None if none have been sought.
+        failures: episodes that were found to go wrong.
     """
 
     network: Network
     policy: Policy
     record: dict[str, Any]
     validation: Validation
-    failures: list[Trial] | None = field(default=None)
-
-    @property
-    def accepted(self) -> bool:
-        """Whether it was stressed, and passed every check with a margin."""
-        return self.failures is not None and self.validation.ratio() <= 1
+    failures: list[Trial] = field(default_factory=list)
 
 
 class Validator:
@@ -100,59 +97,81 @@ class Validator:
         places = [f"the dearest episode starts at {_point(problem, worst)}"]
         return Candidate(network, policy, record, Validation(checks, scores, places))
 
-    def stress(self, candidate: Candidate, until: float = TRAINING_SHARE) -> Candidate:
-        """Seek the rare failures: on as many episodes as a certificate has, and in long runs.
+    def stress(self, candidate: Candidate, *, final: bool) -> Candidate:
+        """Seek the rare failures: after jumps, in the certificate's episodes, and in long runs.
 
-        The search is cut short once the share `until` of the time budget is used up.
+        Unless the network is `final`, only a few episodes are spent on one that cannot be accepted.
         """
-        policy, trial = candidate.policy, self.demonstrations.trial
-        self._progress.begin("seeking episodes that go wrong")
-        z = trial.run(policy, np.flatnonzero(~self.demonstrations.episodes.broke_limit), keep=True).z
-        z = z.reshape(-1, self.problem.nz)
-        fallbacks = refusals(policy, z[:: len(z) // SCREENED + 1]).mean() if len(z) else 0.0
-        found, failures = self._bad_episodes(policy, until)
-        found += Validation(
-            [Check(FALLBACKS, fallbacks, MOST_FALLBACKS / 2, Priority.WANTED)],
-            {"closed_loop": candidate.validation.scores["closed_loop"] | {"estimated_fallbacks": fallbacks}},
+        policy, found = candidate.policy, _Findings(self.problem)
+        result = candidate.validation + self._fallbacks(candidate)
+
+        def go_on(drawn: int) -> bool:
+            self._progress.tick(episodes=drawn, bad=found.bad)
+            wanted = final or drawn < FEW_EPISODES or result.ratio() <= 1
+            return wanted and found.bad < ENOUGH_BAD and not self._progress.past()
+
+        if not self.situations.own and any(not r.rate for r in self.problem.references.values()):
+            self._progress.begin("seeking jumps of the reference that break a limit")
+            result += Validation([self._jumps(policy, found, go_on)])
+        self._progress.begin("running the episodes of the statistical certificate")
+        jumps, found.bad = found.bad, 0
+
+        def note(trial: Trial, verdicts: Verdicts, drawn: int) -> bool:
+            found.add(trial, verdicts)
+            return go_on(drawn)
+
+        bound = self.rehearsal.statistical(policy, note)
+        scores = bound.model_dump(include={"bound", "episodes", "bad", "broke_limits"})
+        result += Validation(
+            [Check(BAD_EPISODES, bound.bound, bound.target)],
+            {"rare_events": scores | {"after_jumps": jumps}},
+            found.places + ["the time budget cut the checks short"] * self._progress.past(),
         )
-        if not (found.missed or self.situations.own or self._progress.past(until)):
+        if not (result.missed or self.situations.own):
             self._progress.begin("following long runs")
             failure = self.rehearsal.counterexample(policy)
-            found += Validation([Check(COUNTEREXAMPLES, bool(failure), 0.5)])
-            if failure:
-                found += Validation(places=[f"in a long run, {failure.reason}"])
-                failures += _as_trial(self.problem, failure)
-        return replace(candidate, validation=candidate.validation + found, failures=failures)
+            places = [f"in a long run, {failure.reason}"] if failure else []
+            result += Validation([Check(COUNTEREXAMPLES, len(places), 0.5)], {}, places)
+            found.trials += _as_trial(self.problem, failure) if failure else []
+        return replace(candidate, validation=result, failures=found.trials)
 
-    def _bad_episodes(self, policy: Policy, until: float) -> tuple[Validation, list[Trial]]:
-        """Judge episodes of the certificate's kind, in turn with the usual ones, which can jump."""
-        rehearsal, situations = self.rehearsal, self.situations
-        kinds = [(situations.to_track, rehearsal.steps, rehearsal.band)]
-        if not situations.own and any(not r.rate for r in self.problem.references.values()):
-            kinds.append((situations.usual, self.demonstrations.trial.steps, None))
-        failures: list[Trial] = []
-        drawn = counted = broke = astray = 0
-        while drawn < rehearsal.episodes and broke + astray < ENOUGH_BAD:
-            n = min(max(drawn // 2, 100), max(BATCH_STEPS // rehearsal.steps, 100))
-            for draw, steps, band in kinds:
-                trial = draw(n, steps, self._rng)
-                verdicts = judge(policy, self.mpc, trial, band)
-                drawn, counted = drawn + n, counted + int(np.sum(~verdicts.unavoidable))
-                broke, astray = broke + verdicts.broke.sum(), astray + verdicts.astray.sum()
-                failures += [trial.part(np.flatnonzero(verdicts.bad))] * bool(verdicts.bad.any())
-            self._progress.tick(episodes=drawn, bad=broke + astray)
-            if self._progress.past(until):
+    def _fallbacks(self, candidate: Candidate) -> Validation:
+        """Estimate the share of steps that the guard refuses, where the MPC keeps the limits."""
+        fair = np.flatnonzero(~self.demonstrations.episodes.broke_limit)
+        z = self.demonstrations.trial.run(candidate.policy, fair, keep=True).z
+        z = z.reshape(-1, self.problem.nz)
+        share = refusals(candidate.policy, z[:: len(z) // SCREENED + 1]).mean() if len(z) else 0.0
+        loop = candidate.validation.scores["closed_loop"] | {"estimated_fallbacks": share}
+        check = Check(FALLBACKS, share, MOST_FALLBACKS / 2, Priority.WANTED)
+        return Validation([check], {"closed_loop": loop})
+
+    def _jumps(self, policy: Policy, found: "_Findings", go_on: Callable[[int], bool]) -> Check:
+        """Check the limits in the usual episodes, whose references jump as a certificate's do not."""
+        steps, target, drawn = self.demonstrations.trial.steps, self.rehearsal.target, 0
+        for n in batch_sizes(JUMP_EPISODES, steps):
+            trial, drawn = self.situations.usual(n, steps, self._rng), drawn + n
+            found.add(trial, judge(policy, self.mpc, trial, None))
+            share, bound = found.bad / drawn, clopper_pearson(found.bad, drawn, delta=0.02)
+            if bound <= target or not go_on(drawn):
                 break
+        return Check(JUMPS, share, target, uncertainty=bound - share)
 
-        # Training goes on until a certificate would hold with twice as many bad episodes.
-        bad, counted = int(broke + len(kinds) * astray), max(counted, 1)
-        bound = clopper_pearson(min(2 * bad, counted), counted, delta=1 - rehearsal.confidence)
-        share = bad / counted
-        spare = bound * counted / max(drawn, 1) - share
-        check = Check(BAD_EPISODES, share, rehearsal.target, uncertainty=spare)
-        scores = {"episodes": counted, "broke_limits": int(broke), "astray": int(astray)}
-        places = [f"a bad episode starts at {_point(self.problem, t.starts[0])}" for t in failures]
-        return Validation([check], {"rare_events": scores}, places[:1]), failures
+
+class _Findings:
+    """The bad episodes that a search has found."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.bad = problem, 0
+        self.trials: list[Trial] = []
+
+    def add(self, trial: Trial, verdicts: Verdicts) -> None:
+        if len(bad := np.flatnonzero(verdicts.bad)):
+            self.bad += len(bad)
+            self.trials.append(trial.part(bad[:ENOUGH_BAD]))
+
+    @property
+    def places(self) -> list[str]:
+        return [f"a bad episode starts at {_point(self.problem, t.starts[0])}" for t in self.trials[:1]]
 
 
 def command_errors(policy: Policy, samples: Labelled) -> CommandErrors:

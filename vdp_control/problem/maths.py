@@ -114,6 +114,20 @@ class Maths:
         """The weight of each of the `residuals`."""
         return ca.SX(ca.vertcat(self.tuning.track, self.tuning.move, self.tuning.effort))
 
+    def reachable_error(
+        self, x: ca.SX, u: ca.SX, ref: ca.SX, s: ca.SX, limits: ca.SX | None = None
+    ) -> ca.SX:
+        """Return y less its target, (ny,). A target beyond the `limits`, (ny, 2), stands for them.
+
+        Those are by default the hard limits.
+        """
+        limits = ca.SX(self.problem.y_limits) if limits is None else limits
+        target = self.target(ref)
+        for i in np.flatnonzero(~self.problem.y_angle).tolist():
+            for side in np.flatnonzero(np.isfinite(self.problem.y_limits[i])).tolist():
+                target[i] = (ca.fmax, ca.fmin)[side](target[i], limits[i, side])
+        return self.difference(self.outputs(x, u, s), target)
+
     def stage_cost(self, x: ca.SX, u: ca.SX, u_prev: ca.SX, ref: ca.SX, s: ca.SX) -> ca.SX:
         """Return the cost of one step of a closed loop, soft limits included."""
         y = self.outputs(x, u, s)

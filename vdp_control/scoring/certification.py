@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -23,8 +23,8 @@ from vdp_control.reading.documents import validate
 from vdp_control.reading.fields import NonNegative, Positive, finite
 from vdp_control.scoring import formal
 from vdp_control.scoring.certificate import Certificate, Failure, Statistical
-from vdp_control.scoring.draws import longest_hold, tracking_episodes
-from vdp_control.scoring.judging import BAND, Trial, usual_band
+from vdp_control.scoring.draws import longest_hold, tracking_trial
+from vdp_control.scoring.judging import BAND, Draw, Trial, Verdicts, usual_band
 from vdp_control.scoring.long_runs import late_failure
 from vdp_control.scoring.statistical import ALLOWED, episodes_needed, sample_episodes
 from vdp_control.simulation.scenario import Seeded
@@ -39,8 +39,6 @@ FARTHEST = 10
 """How far out a region may lie, in range widths. Much further, a run counts as diverged."""
 MAX_STEPS, MAX_EPISODE_STEPS = 10**11, 10**5
 
-Draw = Callable[[int, int, np.random.Generator], Trial]
-"""Draws a number of episodes of a number of steps."""
 Probability = Annotated[float, Field(ge=1e-12, lt=1)]
 
 
@@ -107,21 +105,22 @@ def certify(policy: Policy, *, progress: bool = False, **options: Any) -> Certif
             proof.verdict, proof.reason = "refuted", proof.counterexample.reason
         elif progress and settings.proof:
             logging.getLogger(__name__).warning("No formal proof: %s.", proof.reason)
-    mpc = MPC(problem)
+    mpc, draw = MPC(problem), partial(tracking_trial, problem)
     with tqdm(total=episodes, desc="Episodes", leave=False, disable=not progress) as bar:
         statistical = sample_episodes(
             policy,
             mpc,
+            draw,
             episodes=episodes,
             steps=round(steps),
             target=settings.target,
             confidence=settings.confidence,
-            band=_band(problem, settings, _usual_band(mpc, round(steps), _random(problem))),
+            band=_band(problem, settings, _usual_band(mpc, round(steps), draw)),
             limit_tolerance=settings.limit_tolerance,
             noise=noise,
             parameter_error=errors,
             seed=settings.seed,
-            go_on=lambda done: bar.update(done - bar.n) or True,
+            go_on=lambda trial, *_: bar.update(len(trial.starts)) or True,
         )
     return Certificate(hash=policy.model.hash, statistical=statistical, formal=proof)
 
@@ -135,7 +134,7 @@ class Rehearsal:
     """
 
     def __init__(self, mpc: KernelController, draw: Draw) -> None:
-        """`draw` gives the episodes in which the MPC shows its usual errors."""
+        """`draw` gives the episodes: for those of `certify`, as `tracking_trial` does."""
         self._mpc, self._draw, self._settings = mpc, draw, CertifySettings()
         self.target, self.confidence = self._settings.target, self._settings.confidence
         self.steps = round(_steps(mpc.problem, self._settings))
@@ -158,12 +157,13 @@ class Rehearsal:
             seed=settings.seed,
         )
 
-    def statistical(self, policy: Policy, go_on: Callable[[int], bool]) -> Statistical:
-        """Return the very certificate that `certify` would. It is void if tried until it passes."""
+    def statistical(self, policy: Policy, go_on: Callable[[Trial, Verdicts, int], bool]) -> Statistical:
+        """Return the very certificate that `certify` would, unless `go_on` ends it early."""
         defaults = self._settings.model_dump(include={"target", "confidence", "limit_tolerance", "seed"})
         return sample_episodes(
             policy,
             self._mpc,
+            self._draw,
             episodes=self.episodes,
             steps=self.steps,
             band=self.band,
@@ -182,10 +182,6 @@ def _claim(problem: Problem, settings: CertifySettings) -> Claim:
 def _steps(problem: Problem, settings: CertifySettings) -> float:
     default = max(4 * problem.horizon * problem.step, 2 * longest_hold(problem))
     return max((settings.duration or default) / problem.step, 1)
-
-
-def _random(problem: Problem) -> Draw:
-    return lambda n, steps, rng: Trial(*tracking_episodes(problem, n, steps, rng), steps)
 
 
 def _usual_band(mpc: KernelController, steps: int, draw: Draw) -> Array:

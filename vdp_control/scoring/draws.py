@@ -4,6 +4,7 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.problem.problem import Problem
+from vdp_control.scoring.judging import Trial
 from vdp_control.simulation.episodes import draw_episodes
 
 PREVIEW_STARTS = 200
@@ -49,15 +50,13 @@ def set_point_episodes(
     return starts, with_references(exogenous, exogenous[:, 0, : problem.nr])
 
 
-def tracking_episodes(
-    problem: Problem, n: int, steps: int, rng: np.random.Generator
-) -> tuple[Array, Array]:
+def tracking_trial(problem: Problem, n: int, steps: int, rng: np.random.Generator) -> Trial:
     """Draw as `draw_episodes` does, but hold each reference that would jump."""
     smooth = np.array([bool(r.rate) for r in problem.references.values()], bool)
     moving = smooth.any() or signals_move(problem)
     starts, exogenous = draw_episodes(problem, n, steps if moving else 1, rng)
     exogenous[..., np.flatnonzero(~smooth)] = exogenous[:, :1, np.flatnonzero(~smooth)]
-    return starts, exogenous
+    return Trial(starts, exogenous, steps)
 
 
 def with_references(exogenous: Array, references: Array) -> Array:

@@ -3,7 +3,7 @@
 The MPC runs only the episodes that the network's own figures do not clear.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +12,7 @@ from vdp_control.arrays import Array
 from vdp_control.control.controller import KernelController
 from vdp_control.problem.limits import LIMIT_TOLERANCE
 from vdp_control.problem.problem import Problem
+from vdp_control.proof.trials import BATCH_STEPS
 from vdp_control.simulation.episodes import Episodes, run_episodes
 
 BETWEEN_COMMANDS = 0.1
@@ -71,6 +72,10 @@ class Trial:
         return self.exogenous.shape[1] > 1
 
 
+Draw = Callable[[int, int, np.random.Generator], Trial]
+"""Draws a number of episodes of a number of steps."""
+
+
 @dataclass(frozen=True)
 class Verdicts:
     """What became of n episodes. Each array is (n,)."""
@@ -91,6 +96,15 @@ class Verdicts:
     @property
     def bad(self) -> Array:
         return np.asarray(self.broke | self.astray)
+
+
+def batch_sizes(episodes: int, steps: int) -> Iterator[int]:
+    """Cut a number of episodes into batches that fit in memory. The first ones are small."""
+    done = 0
+    while done < episodes:
+        size = min(max(min(done // 2, BATCH_STEPS // steps), 128), episodes - done)
+        yield size
+        done += size
 
 
 def tracked(problem: Problem) -> Array:

@@ -3,6 +3,7 @@
 import math
 from bisect import bisect
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,12 +11,11 @@ from vdp_control.arrays import Array
 from vdp_control.control.controller import KernelController
 from vdp_control.control.policy import Policy
 from vdp_control.problem.problem import Problem
-from vdp_control.proof.trials import BATCH_STEPS
 from vdp_control.scoring.bounds import clopper_pearson
 from vdp_control.scoring.certificate import Failure, Statistical
-from vdp_control.scoring.draws import signals_move, tracking_episodes
+from vdp_control.scoring.draws import signals_move
 from vdp_control.scoring.failures import by_name, replayable
-from vdp_control.scoring.judging import BETWEEN_COMMANDS, Trial, Verdicts, judge, tracked
+from vdp_control.scoring.judging import BETWEEN_COMMANDS, Draw, Trial, Verdicts, batch_sizes, judge, tracked
 
 ALLOWED = 10
 """By default there are so many episodes that the target is met with this many bad ones. A network
@@ -38,6 +38,7 @@ def episodes_needed(target: float, confidence: float, bad: int = 0) -> int:
 def sample_episodes(
     policy: Policy,
     mpc: KernelController,
+    draw: Draw,
     *,
     episodes: int,
     steps: int,
@@ -48,27 +49,25 @@ def sample_episodes(
     noise: Array,
     parameter_error: dict[str, float],
     seed: int,
-    go_on: Callable[[int], bool],
+    go_on: Callable[[Trial, Verdicts, int], bool],
 ) -> Statistical:
     """Judge the network's episodes, a batch at a time.
 
     `band` is (ny,) and `noise` (nx,). The other arguments are described in `CertifySettings`.
-    `go_on` is told the number of episodes so far after each batch, and can end them.
+    `go_on` is told of each batch and of the number of episodes so far, and can end them.
     """
     problem = policy.problem
     # With the hash in the seed, these cannot be the episodes that the network was trained on.
     rng = np.random.default_rng([seed, int(policy.model.hash, 16)])
     counts, example, between = np.zeros(len(DISTANCES), int), None, 0.0
-    bad = broke_limits = unavoidable = 0
-    batch = max(BATCH_STEPS // steps, 64)
-    for first in range(0, episodes, batch):
-        n = min(batch, episodes - first)
-        starts, exogenous = tracking_episodes(problem, n, steps, rng)
+    bad = broke_limits = unavoidable = drawn = 0
+    for n in batch_sizes(episodes, steps):
+        trial, drawn = draw(n, steps, rng), drawn + n
         parameters = {
             name: problem.parameters[name] * rng.uniform(1 - share, 1 + share, n)
             for name, share in parameter_error.items()
         }
-        trial = Trial(starts, exogenous, steps, None, noise, parameters, int(rng.integers(2**62)))
+        trial = replace(trial, noise=noise, parameters=parameters, seed=int(rng.integers(2**62)))
         verdicts = judge(policy, mpc, trial, band, tolerance=limit_tolerance, fine=True)
         counted = ~verdicts.unavoidable
         between = verdicts.between[counted & ~verdicts.bad].max(initial=between)
@@ -79,11 +78,10 @@ def sample_episodes(
         unavoidable += int(verdicts.unavoidable.sum())
         if verdicts.bad.any() and example is None and not noise.any():
             example = _example(problem, trial, verdicts, limit_tolerance)
-        if not go_on(first + n):
-            episodes = first + n
+        if not go_on(trial, verdicts, drawn):
             break
 
-    counted = episodes - unavoidable
+    counted = drawn - unavoidable
     bound = clopper_pearson(bad, counted, delta=1 - confidence) if counted else 1.0
     noisy = {name: sigma for name, sigma in by_name(problem.state_names, noise).items() if sigma}
     return Statistical(

@@ -3,11 +3,9 @@
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from math import inf, isfinite
 from weakref import WeakKeyDictionary
 
-import casadi as ca
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -176,19 +174,13 @@ def fine_plant(problem: Problem) -> tuple[Problem, int]:
     return Problem.model_construct(**content), parts  # unchecked: its step may be below a file's
 
 
-def _reachable_error(maths: Maths, x: ca.SX, u: ca.SX, ref: ca.SX, s: ca.SX) -> ca.SX:
-    problem = maths.problem
-    low, high = map(ca.SX, np.where(problem.y_angle, [[-inf], [inf]], problem.y_limits.T))
-    return maths.difference(maths.outputs(x, u, s), ca.fmin(ca.fmax(maths.target(ref), low), high))
-
-
 def _compile(controller: KernelController, fine: bool) -> Program:
     problem, kernel = controller.problem, controller.kernel
     nx, nr, nu, ns, layout = problem.nx, problem.nr, problem.nu, problem.ns, problem.layout
     plant, parts = fine_plant(problem) if fine else (problem, 1)
     advance = step_kernel(plant, varied=list(problem.parameters))
     stage_cost = trace(Maths(problem).stage_cost, nx, nu, nu, nr, ns)
-    tracking_error = trace(partial(_reachable_error, Maths(problem)), nx, nu, nr, ns)
+    tracking_error = trace(Maths(problem).reachable_error, nx, nu, nr, ns)
     violations = violation_kernel(problem)
     limited = tuple(np.flatnonzero(np.isfinite(problem.y_limits).any(axis=1)).tolist())
     bounded = tuple(np.flatnonzero(~problem.x_periodic).tolist())
