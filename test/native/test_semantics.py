@@ -14,6 +14,7 @@ import warnings
 import numpy as np
 import pytest
 
+from vdp_control.arrays import constant
 from vdp_control.native.program import Program
 from vdp_control.native.unit import Unit
 from vdp_control.native.values import KernelError
@@ -318,3 +319,17 @@ def test_random_kernels_equal_python(tmp_path, seed):
     accepted = {body: f for body, f in zip(bodies, kernels, strict=True) if is_accepted(f, rng)}
     compared = compare(list(accepted), list(accepted.values()), rng, draws=20)
     assert sum(compared) > 0.5 * 20 * len(bodies)
+
+
+def test_constants_that_end_in_zeros_are_stored_as_they_are():
+    """GCC 12.2 for AVX-512 repeats the first of them, unless it is told not to."""
+    values = [float(i < ones) for ones in (4, 2, 6, 3) for i in range(8)]
+    table, out = constant(values), np.ones(len(values))
+
+    def copy():
+        for i in range(len(table)):
+            out[i] = table[i]
+
+    program = Program(copy)
+    program()
+    assert program.view(out).tolist() == values

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from vdp_control.errors import RunError
@@ -13,6 +14,9 @@ from vdp_control.errors import RunError
 _IEEE = ["-fno-fast-math", "-fno-unsafe-math-optimizations", "-fno-finite-math-only"]
 FLAGS = ["-O3", "-march=native", *_IEEE, "-fno-math-errno", "-fno-trapping-math"]
 """These come after any flags in $CC, and so overrule them."""
+WHERE_KNOWN = ["-mmove-max=128", "-mstore-max=128"]
+"""For a compiler that has them. Without these, GCC 12.2 for a processor with AVX-512 stores
+eight constants such as (1, 1, 1, 1, 0, 0, 0, 0) as eight copies of the first."""
 PREAMBLE = """\
 #if __FINITE_MATH_ONLY__ || __FAST_MATH__ || __ASSOCIATIVE_MATH__ || __RECIPROCAL_MATH__
 #error "$CC forces unsafe maths, such as -ffast-math, which would remove the checks for NaN"
@@ -48,8 +52,9 @@ def compile_library(command: list[str], source: str, spare_folder: Path) -> byte
     with scratch as folder:
         library = Path(folder, "library.so")
         try:
+            flags = FLAGS + WHERE_KNOWN * _knows(*command, *WHERE_KNOWN)
             result = subprocess.run(
-                [*command, *FLAGS, "-fPIC", "-shared", "-w", "-xc", "-", "-o", library, "-lm"],
+                [*command, *flags, "-fPIC", "-shared", "-w", "-xc", "-", "-o", library, "-lm"],
                 input=PREAMBLE + source,
                 encoding="utf-8",
                 errors="replace",
@@ -61,3 +66,9 @@ def compile_library(command: list[str], source: str, spare_folder: Path) -> byte
         except OSError as error:
             raise RunError(f"the C compiler {command[0]} failed: {error}") from error
     raise RunError(f"the C compiler {command[0]} failed:\n{result.stderr[-2000:]}")
+
+
+@cache
+def _knows(*command: str) -> bool:
+    """Tell whether the compiler takes these flags."""
+    return not subprocess.run([*command, "-E", "-xc", "-"], input=b"", capture_output=True).returncode

@@ -15,6 +15,7 @@ from vdp_control.errors import RunError
 from vdp_control.native.compiler import (
     FLAGS,
     PREAMBLE,
+    WHERE_KNOWN,
     compile_library,
     compiler,
     compiler_identity,
@@ -38,7 +39,7 @@ def load_library(source: str) -> ctypes.CDLL | None:
     Of several processes that ask at once, one compiles and the others wait.
     """
     folder, command = cache_folder("native"), compiler()
-    key = _hash(f"{cpu_identity()}\n{FLAGS}\n{PREAMBLE}{source}")
+    key = _hash(f"{cpu_identity()}\n{FLAGS + WHERE_KNOWN}\n{PREAMBLE}{source}")
     if command is None:
         with suppress(OSError):
             for path in sorted(folder.glob(f"{key}-*.so")):
