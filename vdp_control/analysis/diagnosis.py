@@ -15,6 +15,7 @@ from vdp_control.learning.fitting import fit
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.perceptron import Perceptron
 from vdp_control.learning.scaling import Scaling
+from vdp_control.network.features import Features
 from vdp_control.network.file import Model, read_network
 
 ROUNDS = 60
@@ -122,10 +123,14 @@ def diagnose(model: Model, data: Data, *, seed: int = 0, progress: bool = False)
 def _unpack(model: Model) -> tuple[Scaling, Perceptron, Array]:
     """Return a model as the trainer sees it. An input whose weights are all 0 is not read."""
     network = read_network(model)
-    read = np.flatnonzero(network.weights[0].any(axis=1))
+    features, read = network.features, network.weights[0].any(axis=1)
+    if features is None:
+        features = Features(model.problem, read)
+    else:
+        read[:] = True
     weights = [network.weights[0][read], *network.weights[1:]]
-    moments = network.z_offset, network.z_scale, network.u_offset, network.u_scale
-    net = Perceptron((len(read), *map(len, network.biases)), network.activation)
+    moments = network.z_offset[read], network.z_scale[read], network.u_offset, network.u_scale
+    net = Perceptron((len(weights[0]), *map(len, network.biases)), network.activation)
     layers = [np.column_stack([W.T, b]) for W, b in zip(weights, network.biases, strict=True)]
     theta = np.concatenate([layer.ravel() for layer in layers])
-    return Scaling(model.problem, read, *moments, network.rest), net, theta
+    return Scaling(features, *moments, network.rest), net, theta

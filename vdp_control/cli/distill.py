@@ -16,18 +16,25 @@ from vdp_control.reading.files import check_distinct
     "--cost-tolerance",
     type=float,
     show_default="0.01",
-    help="How far the closed-loop cost may be from the MPC's, as a share of it.",
+    help="How far the closed-loop cost may be above the MPC's, as a share of it.",
 )
+@click.option(
+    "--trajectories",
+    metavar="CSV_OR_BAG",
+    multiple=True,
+    help="Train on these references and signals, in place of random ones. Repeat it for several.",
+)
+@click.option("--wiring", help="A wiring file, to read those bags from a robot's own topics.")
 @click.option("--scheduler", metavar="ADDRESS", help="Label on the workers of this Dask scheduler.")
 @training_options
 def command(problem: str, output: Path, as_json: bool, **options: Any) -> None:
-    """Train the smallest network that controls PROBLEM as well as its MPC.
+    """Train a network that controls PROBLEM as well as its MPC, or better.
 
     If none does, the best is written and the exit status is 1. An interrupted run resumes, without
     labelling again, when it is repeated.
     """
     from vdp_control.learning.distillation import distill
 
-    check_distinct(output, [problem])
+    check_distinct(output, [problem, *options["trajectories"], options["wiring"]])
     logging.getLogger("distributed.client").disabled = True  # its failures come back as errors
     deliver(distill(problem, progress=True, **options), output, as_json)

@@ -30,7 +30,7 @@ def training_options(command: Callable[..., Any]) -> Callable[..., Any]:
         json_option,
         seed_option,
         click.option(
-            "--time-budget", type=float, help="Seconds after which the best model so far is kept."
+            "--time-budget", type=float, help="Seconds in which to end, with the best model so far."
         ),
         click.option("--activation", type=click.Choice(["tanh", "relu"]), show_default="tanh"),
         click.option("--depth", type=int, show_default="as needed", help="Hidden layers."),
@@ -88,7 +88,12 @@ def _headlines(result: dict[str, Any]) -> Iterator[str]:
             f"the MPC's cost, {loop['diverged']} diverged, {loop['violations']} broke a limit "
             "without the guard."
         )
-        if (distance := result["steady"]["distance_from_mpc"]) is not None:
+        if (distance := (result["steady"] or {}).get("distance_from_mpc")) is not None:
             yield f"Distance from the MPC's resting point: {distance:.3g}."
+    if rare := result.get("rare_events"):
+        yield (
+            f"Rare events: {rare['bad']:,} of {rare['episodes']:,} further episodes broke a limit "
+            "or did not track."
+        )
     if result.get("out_of_time"):
         yield "The time budget cut training short."

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from vdp_control.control.policy import Policy
+from vdp_control.errors import InputError
 from vdp_control.learning.back_off import back_off, by_name, tightened
 from vdp_control.learning.criteria import warn_of_misses
 from vdp_control.learning.curriculum import Curriculum
@@ -19,12 +20,12 @@ from vdp_control.learning.demonstrations import Demonstrations
 from vdp_control.learning.improvement import WIDEST_MARGIN, Improvement
 from vdp_control.learning.labelling import Labeller, open_labeller
 from vdp_control.learning.ladder import Ladder
-from vdp_control.learning.progress import Progress
+from vdp_control.learning.progress import TRAINING_SHARE, Progress
 from vdp_control.learning.rest import RestFinder
 from vdp_control.learning.scaling import Scaling
 from vdp_control.learning.situations import Situations
 from vdp_control.learning.training_settings import DistillSettings
-from vdp_control.learning.validation import MOST_FALLBACKS, TRAINING_SHARE, Candidate, Validator
+from vdp_control.learning.validation import MOST_FALLBACKS, Candidate, Validator
 from vdp_control.network.features import Features
 from vdp_control.network.file import build_model
 from vdp_control.problem.checks import check_integration
@@ -38,13 +39,14 @@ FEW_FEATURES = 6
 SECONDS = 285.0
 """The time budget of a run that trains in closed loop, unless one is given."""
 
+_Path = str | os.PathLike[str]
 _log = logging.getLogger(__name__)
 
 
 def distill(
-    problem: str | os.PathLike[str] | Problem,
+    problem: _Path | Problem,
     *,
-    trajectories: Sequence[str | os.PathLike[str]] = (),
+    trajectories: _Path | Sequence[_Path] = (),
     wiring: str | None = None,
     scheduler: str | None = None,
     progress: bool = False,
@@ -62,11 +64,14 @@ def distill(
             time_budget and seed.
     """
     settings = DistillSettings.read(options)
+    sources = [trajectories] if isinstance(trajectories, str | os.PathLike) else trajectories
+    if wiring and not sources:
+        raise InputError("a wiring says how to read bags of trajectories, and none is given")
     with Progress(settings.time_budget, shown=progress) as clock:
         problem = load_problem(problem)
         settings.ladder(problem.nz, problem.nu)
         check_integration(problem, f"no network for {problem.name!r} can be scored")
-        situations = Situations(problem, read_trajectories(problem, trajectories, wiring))
+        situations = Situations(problem, read_trajectories(problem, sources, wiring))
         with open_labeller(scheduler) as labeller:
             validator, best = _train(situations, settings, labeller, clock)
             policy = _finish(validator, best, settings, clock)

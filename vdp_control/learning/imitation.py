@@ -6,19 +6,21 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from vdp_control.arrays import Array
 from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError
 from vdp_control.learning import sampling
 from vdp_control.learning.closed_loop import check_closed_loop
+from vdp_control.learning.criteria import warn_of_misses
 from vdp_control.learning.fitting import Fit, fit
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.labelling import Labeller, open_labeller
-from vdp_control.learning.rest import find_rest
+from vdp_control.learning.progress import TRAINING_SHARE, Progress
+from vdp_control.learning.rest import RestFinder
 from vdp_control.learning.scaling import Scaling
-from vdp_control.learning.training_settings import AIM, Clock, TrainSettings
+from vdp_control.learning.training_settings import AIM, TrainSettings
+from vdp_control.network.features import Features
 from vdp_control.network.file import build_model
 from vdp_control.network.network import Network
 from vdp_control.problem.problem import Problem
@@ -77,40 +79,49 @@ def train(samples: Samples, *, augment: int = 0, progress: bool = False, **optio
     if not 0 <= augment <= MOST_ADDED:
         raise InputError(f"augment must be from 0 to {MOST_ADDED:,}, not {augment}")
     settings.ladder(problem.nz, problem.nu)
-    clock, rng = Clock(settings.time_budget), np.random.default_rng(settings.seed)
-    steps = episode_steps(problem)
+    with Progress(settings.time_budget, shown=progress) as clock, open_labeller() as labeller:
+        return _train(samples, augment, settings, labeller, clock)
+
+
+def _train(
+    samples: Samples, augment: int, settings: TrainSettings, labeller: Labeller, progress: Progress
+) -> Policy:
+    problem, rng = samples.problem, np.random.default_rng(settings.seed)
+    progress.begin("comparing the recording with the MPC")
     region = sampling.region_around(problem, samples.z)
-    data, held_out = _split(samples, steps, rng)
-    with open_labeller() as labeller:
-        by_mpc = _recorded_from_mpc(samples, labeller)
-        if augment and not by_mpc:
-            logging.getLogger(__name__).warning(
-                "the recorded commands are not this MPC's: so that the samples agree, the MPC "
-                "labels the recorded states too"
-            )
-            data, held_out = (_relabelled(problem, part, labeller) for part in (data, held_out))
-            by_mpc = True
-        if augment:
-            neighbours = sampling.around(problem.layout, data.z[:, None], augment, region, rng)
-            data = Labelled.joined([data, labeller.label(problem, neighbours)])
-        # A formula for the resting point is checked inside the references' ranges only.
-        in_range = sampling.inside(problem.r_range, problem.layout.ref.now(samples.z)).all()
-        rest = find_rest(problem, labeller, 10 * steps) if by_mpc and in_range else None
-    scaling = Scaling.fitted(problem, data.z, data.u, rest, by_mpc)
-    best = _smallest(scaling, data, held_out, settings, clock, progress)
+    data, held_out = _split(samples, episode_steps(problem), rng)
+    by_mpc = _recorded_from_mpc(samples, labeller)
+    if augment and not by_mpc:
+        logging.getLogger(__name__).warning(
+            "the recorded commands are not this MPC's: so that the samples agree, the MPC "
+            "labels the recorded states too"
+        )
+        data, held_out = (_relabelled(problem, part, labeller) for part in (data, held_out))
+        by_mpc = True
+    if augment:
+        neighbours = sampling.around(problem.layout, data.z[:, None], augment, region, rng)
+        data = Labelled.joined([data, labeller.label(problem, neighbours)])
+    # A formula for the resting point is checked inside the references' ranges only.
+    in_range = sampling.inside(problem.r_range, problem.layout.ref.now(samples.z)).all()
+    rest = RestFinder(problem, labeller, progress)(problem) if by_mpc and in_range else None
+    features = Features.of_mpc(problem) if by_mpc else Features.of_any_controller(problem)
+    scaling = Scaling.fitted(features, data.z, data.u, rest, by_mpc)
+    best = _smallest(scaling, data, held_out, settings, progress)
 
     training = best.summary(best.curve, "stretches of the recording, taken to be independent")
     training |= {"seed": settings.seed, "exact_rest": rest is not None}
     commands = scaling.commands(best.net, best.theta, held_out.z)
     errors = CommandErrors(problem, held_out.z, held_out.u, commands)
-    training |= {"commands": errors.summary(), "out_of_time": clock.cut_short, "misses": []}
+    training |= {"commands": errors.summary(), "out_of_time": progress.cut_short, "misses": []}
     rmse = math.sqrt(best.held_out_mse)
     if settings.tolerance and rmse > settings.tolerance:
         training["misses"] = [
             f"the held-out command RMSE is {rmse:.3g} of half the span, and the tolerance "
             f"{settings.tolerance:g}: {errors.hotspot}"
         ]
-    return _checked(problem, scaling.network(best.net, best.theta), region, training, by_mpc)
+    network = scaling.network(best.net, best.theta, scaling.feature_box(samples.z, region))
+    progress.begin("checking the closed loop")
+    return _checked(problem, network, region, training, by_mpc)
 
 
 def _checked(
@@ -169,8 +180,7 @@ def _smallest(
     data: Labelled,
     held_out: Labelled,
     settings: TrainSettings,
-    clock: Clock,
-    progress: bool,
+    progress: Progress,
 ) -> Fit:
     """Climb the ladder until the tolerance is met, or two larger networks have not helped.
 
@@ -178,26 +188,21 @@ def _smallest(
     steered it, and their bound would not hold.
     """
     goal = settings.tolerance or AIM
-    bar = tqdm(desc="training", unit=" rounds", disable=not progress)
 
     def enough(rmse: float) -> bool:
-        bar.set_postfix(rmse=rmse, refresh=False)
-        bar.update()
-        return rmse <= goal or clock.expired()
+        progress.tick(rmse=rmse)
+        return rmse <= goal or progress.past(TRAINING_SHARE)
 
     best, idle = None, 0
-    with bar:
-        for rung, net in enumerate(settings.ladder(len(scaling.read), scaling.problem.nu)):
-            bar.set_description_str(f"training {net}")
-            rng = np.random.default_rng([settings.seed, rung])
-            theta = net.initial(rng)
-            result = fit(scaling, net, theta, data, held_out, rounds=ROUNDS, rng=rng, enough=enough)
-            idle += 1
-            if best is None or result.held_out_mse <= max(
-                WORTHWHILE**2 * best.held_out_mse, goal**2
-            ):
-                best, idle = result, 0
-            if best.held_out_mse <= goal**2 or idle == 2 or clock.expired():
-                break
+    for rung, net in enumerate(settings.ladder(*scaling.shape)):
+        progress.begin(f"training {net}")
+        rng = np.random.default_rng([settings.seed, rung])
+        theta = net.initial(rng)
+        result = fit(scaling, net, theta, data, held_out, rounds=ROUNDS, rng=rng, enough=enough)
+        idle += 1
+        if best is None or result.held_out_mse <= max(WORTHWHILE**2 * best.held_out_mse, goal**2):
+            best, idle = result, 0
+        if best.held_out_mse <= goal**2 or idle == 2 or progress.past(TRAINING_SHARE):
+            break
     assert best is not None
     return best

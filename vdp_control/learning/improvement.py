@@ -24,11 +24,11 @@ from vdp_control.learning.experience import Experience
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.loss import Pass
 from vdp_control.learning.perceptron import Perceptron
-from vdp_control.learning.progress import Progress
+from vdp_control.learning.progress import TRAINING_SHARE, Progress
 from vdp_control.learning.rollouts import COST, PENALTY, Objective, Rollouts
 from vdp_control.learning.scaling import Scaling
 from vdp_control.learning.soap import Soap
-from vdp_control.learning.validation import TRAINING_SHARE, Candidate, Validator
+from vdp_control.learning.validation import Candidate, Validator
 from vdp_control.native.program import cores
 from vdp_control.scoring.failures import limit_crossing
 from vdp_control.scoring.judging import Trial
@@ -179,10 +179,10 @@ class Improvement:
         checks, cost = candidate.validation, candidate.validation[validation.COST]
         rare = checks.scores["rare_events"]
         broke, astray = rare["broke_limits"] + rare["after_jumps"], rare["bad"] - rare["broke_limits"]
-        if cost.ratio > 1:
+        if cost.ratio > 1 and self.updates > FIRST_ROUND:
             self.widening = max(0.75 * self.widening, 0.4)
-        elif broke:
-            self.widening = min(self.widening / max(cost.ratio, 0.6), 2.5)
+        elif cost.ratio < 1 and broke:
+            self.widening = min(self.widening / max(cost.ratio, 0.5), 4)
         if broke > 2:
             self.objective.penalty_weight *= 1.5
         if checks[validation.TRACKING].ratio > 1 or astray > 2:

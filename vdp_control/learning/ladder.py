@@ -20,11 +20,11 @@ from vdp_control.learning.fitting import CHECKPOINTS, Fit, fit
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.labelling import Labeller
 from vdp_control.learning.perceptron import Perceptron
-from vdp_control.learning.progress import Progress
+from vdp_control.learning.progress import TRAINING_SHARE, Progress
 from vdp_control.learning.rest import RestFinder
 from vdp_control.learning.scaling import Scaling
 from vdp_control.learning.training_settings import AIM, SMALL, DistillSettings
-from vdp_control.learning.validation import TRAINING_SHARE, Candidate, Validator, command_errors
+from vdp_control.learning.validation import Candidate, Validator, command_errors
 from vdp_control.network.features import Features
 from vdp_control.scoring.commands import CommandErrors
 from vdp_control.scoring.draws import uniform_points

@@ -7,6 +7,9 @@ from typing import Any
 
 from tqdm import tqdm
 
+TRAINING_SHARE = 0.82
+"""Training ends after this share of the time budget. The rest is for the final checks."""
+
 
 class Progress:
     """The time budget, the one thing that can make two runs with the same seed differ.

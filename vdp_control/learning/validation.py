@@ -38,8 +38,6 @@ SCREENED = 10_000
 ENOUGH_BAD = 25
 """The search for bad episodes ends once it has found this many, which give their share to 20%."""
 FEW_EPISODES, JUMP_EPISODES = 4000, 15_000
-TRAINING_SHARE = 0.82
-"""Training ends after this share of the time budget. The rest is for the final checks."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from vdp_control.arrays import Array
+from vdp_control.native.compiler import FLAGS, WHERE_KNOWN
 from vdp_control.native.entry import entry_points
 from vdp_control.native.library import load_library
 from vdp_control.native.unit import Unit
@@ -46,8 +47,8 @@ class Program:
         self._kernel = kernel
         unit = Unit()
         source, returns = entry_points(unit, kernel, examples, ALIGNMENT)
-        self.fingerprint = hashlib.sha256(source.encode()).hexdigest()
-        """Changes whenever the code does."""
+        self.fingerprint = hashlib.sha256(f"{FLAGS + WHERE_KNOWN}{source}".encode()).hexdigest()
+        """Changes whenever the code does, or the flags that it is compiled with."""
         library = load_library(source)
         self.compiled = library is not None
         self._arrays = [array for array, _ in unit.memory]

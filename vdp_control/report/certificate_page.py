@@ -37,7 +37,7 @@ def _distances(statistical: Statistical) -> Figure:
     figure, (ax,) = panels(height=2.6)
     edges, counts = list(statistical.distances), list(statistical.distances.values())
     ax.bar(edges, counts, color=[BLUE if float(edge) <= 1 else RED for edge in edges], log=True)
-    ax.set(xlabel="end state's distance from the MPC's, in bands: up to", ylabel="episodes")
+    ax.set(xlabel="largest error, in bands: up to", ylabel="episodes")
     ax.set_ylim(bottom=0.5)
     return figure
 

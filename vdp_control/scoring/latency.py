@@ -10,6 +10,8 @@ from tqdm import tqdm
 from vdp_control.arrays import Array
 from vdp_control.control.building import build_controller
 from vdp_control.control.controller import KernelController
+from vdp_control.control.guard import refusals
+from vdp_control.control.policy import Policy
 from vdp_control.control.host import describe_host
 from vdp_control.errors import RunError
 from vdp_control.network.file import Model
@@ -59,13 +61,19 @@ def check_deadline(
 
 
 def _outside(model: Model, z: Array, rng: np.random.Generator) -> Array:
-    """Move one state of each row just outside the trained region, where the guard refuses."""
-    moved, rows = z.copy(), np.arange(len(z))
-    state, side = rng.integers(model.problem.nx, size=len(z)), rng.integers(2, size=len(z))
-    edges = model.region + 1e-3 * np.diff(model.region) * [-1, 1]
-    x = model.problem.layout.x
-    x.now(moved)[rows, state] = edges[x.span][state, side]
-    return moved
+    """Move one state of each row out of the region, and no further than it takes to be refused.
+
+    A state that may shift or turn has to move far, or another in its place.
+    """
+    policy, x, found = Policy(model), model.problem.layout.x, []
+    for widths in np.geomspace(1e-3, 10, 20):
+        moved, edges = z.copy(), model.region + widths * np.diff(model.region) * [-1, 1]
+        state, side = rng.integers(model.problem.nx, size=len(z)), rng.integers(2, size=len(z))
+        x.now(moved)[np.arange(len(z)), state] = edges[x.span][state, side]
+        found.append(moved)
+    tries = np.stack(found, axis=1)
+    refused = refusals(policy, tries.reshape(-1, z.shape[1])).reshape(len(z), -1)
+    return np.asarray(tries[np.arange(len(z)), refused.argmax(axis=1)])
 
 
 def _time_calls(controller: KernelController, points: Any, cold: bool) -> Durations:
