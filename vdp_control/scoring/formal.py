@@ -12,7 +12,9 @@ from vdp_control.network.layers import TANH_ERROR
 from vdp_control.problem.checks import check_integration
 from vdp_control.proof.baseline import Baseline
 from vdp_control.proof.claim import Claim
+from vdp_control.proof.coordinates import Coordinates
 from vdp_control.proof.rounding import FUNCTION_ERROR
+from vdp_control.proof.shares import proved_shares
 from vdp_control.proof.slices import Prover, Slice
 from vdp_control.proof.tape import OutOfScope
 from vdp_control.proof.transition import LoopEnclosure
@@ -23,7 +25,6 @@ from vdp_control.scoring.survey import Survey, survey
 
 SURVEYED = 500
 """This many random starts are simulated before the proof, and twice as many near its failures."""
-REFERENCE_STEPS = 64
 
 ASSUMPTIONS = [
     "The plant is the problem's RK4 model in exact arithmetic, with its constants in float64. The "
@@ -61,14 +62,14 @@ def prove(
     rng, baseline, shared = np.random.default_rng(seed), Baseline(claim), None
     try:
         loop = _enclosure(policy, claim)
-        seen = _survey_region(policy, baseline, rng, result)
+        seen = _survey_region(policy, baseline, loop.coordinates, rng, result)
         shared = seen.shared_failure
         if seen.settling >= 0:
             prover = Prover(policy, loop, claim, seen.hull, seen.settling)
             slices = prover.run(deadline, progress=progress)
             result.command_error = by_name(problem.input_names, prover.command_error)
             result.assumptions = ASSUMPTIONS
-            _measure(result, claim, slices)
+            _measure(result, proved_shares(claim, loop.coordinates, slices))
             if all(part.proved.all() for part in slices):
                 result.verdict, result.reason, result.share = "proved", "every box landed", 1.0
             else:
@@ -101,8 +102,8 @@ def counterexample(
     """
     result = undecided(claim, "")
     with suppress(OutOfScope):
-        _enclosure(policy, claim)
-        _survey_region(policy, Baseline(claim), np.random.default_rng(seed), result)
+        coordinates = _enclosure(policy, claim).coordinates
+        _survey_region(policy, Baseline(claim), coordinates, np.random.default_rng(seed), result)
     return result.counterexample or late_failure(
         policy, claim, episode_steps=episode_steps, band=band, tolerance=tolerance, seed=seed
     )
@@ -118,7 +119,11 @@ def _enclosure(policy: Policy, claim: Claim) -> LoopEnclosure:
 
 
 def _survey_region(
-    policy: Policy, baseline: Baseline, rng: np.random.Generator, result: Formal
+    policy: Policy,
+    baseline: Baseline,
+    coordinates: Coordinates,
+    rng: np.random.Generator,
+    result: Formal,
 ) -> Survey:
     """Simulate from the corners and random starts on both plants, and note it in `result`.
 
@@ -126,7 +131,8 @@ def _survey_region(
     """
     region = baseline.claim.region
     scattered = rng.uniform(region[:, 0], region[:, 1], (SURVEYED, len(region)))
-    starts = np.vstack([scattered, *product(*region)])
+    corners = np.array(list(product(*coordinates.project_box(region))))
+    starts = np.vstack([scattered, coordinates.lift(corners, region).clip(*region.T)])
     seen = survey(policy, baseline, starts)
     result.counterexample = seen.counterexample
     if seen.counterexample or not any(seen.kept_limits):
@@ -162,21 +168,12 @@ def _obstacle(slices: list[Slice], *, late: bool) -> str:
     )
 
 
-def _measure(result: Formal, claim: Claim, slices: list[Slice]) -> None:
+def _measure(result: Formal, shares: Array) -> None:
     """Fill in the share proved: in all, over the states, and over the first reference."""
-    problem, layout = claim.problem, claim.problem.layout
-    references, axes = claim.region[layout.ref.span], np.arange(problem.nz)
-    volumes = np.array([np.prod(np.diff(s.references) / np.diff(references)) for s in slices])
-    cells = sum(volume * part.proved for volume, part in zip(volumes, slices, strict=True))
-    result.share = float(np.mean(cells))
-    by_state = np.mean(cells, axis=tuple(np.setdiff1d(axes, layout.x.of(axes)[:2])))
-    result.share_by_state = _rounded_down(by_state.reshape(len(by_state), -1)).tolist()
-    if problem.nr:
-        edges = np.linspace(references[0, 0], references[0, 1], REFERENCE_STEPS + 1)
-        low, high = np.array([part.references[0] for part in slices]).T
-        overlap = np.diff(np.clip(edges[:, None], low, high), axis=0) / (high - low)
-        shares = volumes * [part.proved.mean() for part in slices]
-        result.share_by_reference = _rounded_down(REFERENCE_STEPS * overlap @ shares).tolist()
+    result.share = float(shares.mean())
+    result.share_by_state = _rounded_down(shares.mean(axis=2)).tolist()
+    if shares.shape[2] > 1:
+        result.share_by_reference = _rounded_down(shares.mean(axis=(0, 1))).tolist()
 
 
 def _rounded_down(shares: Array) -> Array:
