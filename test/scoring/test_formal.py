@@ -10,7 +10,7 @@ from benchmarks.planted import LEVEL, MISS, PREVIOUS, REFERENCE, TANK, tank_poli
 from vdp_control import load_policy
 from vdp_control.control.policy import Policy
 from vdp_control.network.file import Model, build_model, read_network
-from vdp_control.proof import slices
+from vdp_control.proof import growth, slices
 from vdp_control.proof.claim import Claim
 from vdp_control.proof.transition import LoopEnclosure
 from vdp_control.scoring import formal
@@ -46,7 +46,7 @@ def blind_proof(policy, **options):
 @pytest.fixture(autouse=True)
 def few_slices(monkeypatch):
     monkeypatch.setitem(slices.REFERENCE_CELLS, 1, 2)
-    monkeypatch.setattr(slices, "BUDGET", 20_000)
+    monkeypatch.setattr(growth, "BUDGET", 20_000)
     monkeypatch.setattr(formal, "SURVEYED", 100)
 
 
@@ -91,7 +91,7 @@ def test_a_planted_narrow_fault_is_never_proved(direction, height, z, spares_som
     parts = blind_proof(policy)
     part = next(part for part in parts if part.references[0, 0] <= z[1] <= part.references[0, 1])
     cell = int((z[0] + 1) / 2 * part.proved.shape[0]), 0, int((z[2] + 6) / 12 * 4)
-    assert not part.proved[cell]
+    assert not part.proved[cell[: part.proved.ndim]]  # an unused previous command has no axis
     assert any(part.proved.any() for part in parts) or not spares_some
 
 
@@ -124,7 +124,7 @@ def test_an_offset_beyond_the_band_is_refuted_and_one_within_it_is_proved():
 
 
 def test_a_band_that_the_command_error_could_break_is_undecided():
-    result = prove(tank_policy(), band=1e-6)
+    result = prove(tank_policy(), band=1e-7)
     assert (result.verdict, result.share, result.counterexample) == ("undecided", 0, None)
     assert "wider band" in result.reason
 
@@ -137,6 +137,7 @@ def test_a_loop_that_is_merely_slow_is_not_refuted():
 def test_running_out_of_time_proves_nothing_more():
     result = prove(tank_policy(), time_limit=1e-9)
     assert (result.verdict, result.share) == ("undecided", 0) and "time limit" in result.reason
+    assert "2 dimensions after reduction (states: 1, references: 1," in result.reason
 
 
 def test_a_graph_edited_to_pass_the_input_limits_is_not_proved():

@@ -11,7 +11,7 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.proof.affine import LANES, ROUNDING, AffineForms
 from vdp_control.proof.chebyshev import basis
-from vdp_control.proof.evaluation import TapeEvaluator
+from vdp_control.proof.interpreter import TapeInterpreter
 from vdp_control.proof.step import RecordedStep
 
 THINNEST = 0.01
@@ -25,7 +25,7 @@ class CommandEnclosure:
     """
 
     def __init__(
-        self, forms: AffineForms, step: RecordedStep, tape: TapeEvaluator, first_spare: int
+        self, forms: AffineForms, step: RecordedStep, tape: TapeInterpreter, first_spare: int
     ) -> None:
         n = self.n = forms.n
         self.forms, self.tape, self.commands = forms, tape, step.commands
@@ -49,7 +49,7 @@ class CommandEnclosure:
         return n * (n + 1) // 2 + 1
 
     def enclose(self, losses: Array) -> bool:
-        """Enclose the commands, and add to `losses` as `TapeEvaluator.run` does."""
+        """Enclose the commands, and add to `losses` as `TapeInterpreter.run` does."""
         self._choose_sides()
         self._load_parallelotope()
         lost = np.zeros(self.n)

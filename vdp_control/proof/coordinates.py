@@ -37,6 +37,14 @@ class Coordinates:
         for state, ref in self.shifted:
             self.frame[state, ref] = 1.0
 
+    def describe(self) -> str:
+        """Count the dimensions of w in words, for a verdict."""
+        x, ref, u_prev = (part.stop - part.start for part in (self.x, self.ref, self.u_prev))
+        return (
+            f"{self.size} dimensions after reduction "
+            f"(states: {x}, references: {ref}, previous commands: {u_prev})"
+        )
+
     def project(self, z: Array) -> Array:
         """Return w (..., size) at z (..., nz)."""
         w = z[..., self.kept]

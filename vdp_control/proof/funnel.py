@@ -12,8 +12,8 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.native.program import Program
-from vdp_control.proof.frames import Frame
 from vdp_control.proof.search import FUNNEL_CELLS, FUNNEL_SIDE, Goal, Search
+from vdp_control.proof.shearing import ShearedFrame
 
 CELL_RESPONSE = 0.15
 """A move by one cell changes the neurons by about this much."""
@@ -31,7 +31,9 @@ class Funnel:
         references: the slice's box of references.
     """
 
-    def __init__(self, search: Search, frame: Frame, passed: Array, references: Array) -> None:
+    def __init__(
+        self, search: Search, frame: ShearedFrame, passed: Array, references: Array
+    ) -> None:
         self.search, self.frame, self.references = search, frame, references
         p = (passed @ frame.inverse.T)[:, search.moving]
         low, high = p.min(axis=0), p.max(axis=0)

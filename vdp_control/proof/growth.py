@@ -12,9 +12,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from vdp_control.arrays import Array
 from vdp_control.control.policy import Policy
 from vdp_control.native.program import Program
-from vdp_control.proof.frames import Frame, sensitivity_gramian, sheared_frame
 from vdp_control.proof.funnel import Funnel
 from vdp_control.proof.search import MAX_DEPTH, Goal, Search
+from vdp_control.proof.shearing import ShearedFrame, sensitivity_gramian, sheared_frame
 from vdp_control.proof.trials import batches, follow
 
 PLAIN_BUDGET = 2_000
@@ -117,7 +117,7 @@ class Growth:
         offsets = np.diag(np.ptp(box, axis=1) / 3)
         return np.vstack([offsets, -offsets])
 
-    def _frame(self, w: Array) -> Frame:
+    def _frame(self, w: Array) -> ShearedFrame:
         """Return the frame that suits the start of the runs from w (count, n)."""
         search, steps = self.search, int(FRAME_SHARE * self.steps) + 1
         gramian = sensitivity_gramian(

@@ -184,7 +184,8 @@ def _bound(op: Operation, args: list[Rounded], parts: int, fused_terms: int) -> 
     match op.kind, args:
         case "constant", []:
             value = np.broadcast_to(op.data.astype(float), (parts, op.size))
-            return Rounded(value, value, 0 * value)
+            error = abs(value - value.astype(np.float32))  # one in float64 may be rounded
+            return Rounded(value - error, value + error, error)
         case "gather", [a]:
             return Rounded(a.low[:, op.data], a.high[:, op.data], a.error[:, op.data])
         case "concat", _:

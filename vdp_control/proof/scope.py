@@ -15,31 +15,22 @@ MAX_DIMENSION = 5
 def check_scope(model: Model) -> Coordinates:
     """Return the coordinates to prove the loop in, or raise OutOfScope with every cause found."""
     problem, causes = model.problem, []
-    if uncovered := _uncovered(problem):
-        causes.append(f"the proof does not cover {', '.join(uncovered)}")
-    else:
-        try:
-            coordinates = reduced_coordinates(model)
-        except OutOfScope as error:
-            causes.append(str(error))
-        else:
-            if coordinates.size <= MAX_DIMENSION:
-                return coordinates
-            x, ref, u_prev = (
-                part.stop - part.start
-                for part in (coordinates.x, coordinates.ref, coordinates.u_prev)
-            )
-            raise OutOfScope(
-                f"the loop is too large: it has {coordinates.size} dimensions after reduction "
-                f"(states: {x}, references: {ref}, previous commands: {u_prev}), and the proof "
-                f"takes at most {MAX_DIMENSION}"
-            )
-    if problem.nx > MAX_DIMENSION:
+    size, dimensions = problem.nx, f"{problem.nx} dimensions in its states alone"
+    try:
+        if uncovered := _uncovered(problem):
+            raise OutOfScope(f"the proof does not cover {', '.join(uncovered)}")
+        coordinates = reduced_coordinates(model)
+        size, dimensions = coordinates.size, coordinates.describe()
+    except OutOfScope as error:
+        causes.append(str(error))
+    if size > MAX_DIMENSION:
         causes.append(
-            f"the loop is too large: its states alone are {problem.nx} dimensions, and the proof "
-            f"takes at most {MAX_DIMENSION}"
+            f"the loop is too large: it has {dimensions}, and the proof takes at most "
+            f"{MAX_DIMENSION}"
         )
-    raise OutOfScope("; ".join(causes))
+    if causes:
+        raise OutOfScope("; ".join(causes))
+    return coordinates
 
 
 def _uncovered(problem: Problem) -> list[str]:

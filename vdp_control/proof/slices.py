@@ -154,14 +154,18 @@ class Prover:
         return self._prove_around(program, references, core, Goal.RETURN)
 
     def _reach_of_errors(self, program: Program, rests: Array) -> Array:
-        """Follow each resting point with nowhere to land. Return how far errors take it, (n,)."""
+        """Follow each resting point with nowhere to land. Return how far errors take it, (n,).
+
+        An enclosure that blows up, as on a ReLU's corner, tells nothing and is left out.
+        """
         search = self.search
         rest, shear, core = map(program.view, (search.rest, search.shear, search.core))
         core[:], reach = -1.0, np.zeros(search.n)
         for w in rests:
             program(np.c_[w, w], Goal.CELL, 0)
-            hull = program.view(search.trail)[: program.view(search.work)[0]]
-            reach = np.maximum(reach, abs(hull - (rest + shear @ w)[:, None]).max(axis=(0, 2)))
+            if program.view(search.work)[0] == self.steps:
+                offsets = program.view(search.trail)[: self.steps] - (rest + shear @ w)[:, None]
+                reach = np.maximum(reach, abs(offsets).max(axis=(0, 2)))
         return reach
 
     def _widen_core(self, program: Program, references: Array) -> None:

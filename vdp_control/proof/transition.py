@@ -6,7 +6,7 @@ from vdp_control.arrays import Array
 from vdp_control.network.file import Model
 from vdp_control.proof.affine import HUGE, MAX_SYMBOLS, ROUNDING, AffineForms
 from vdp_control.proof.command import CommandEnclosure
-from vdp_control.proof.evaluation import TapeEvaluator
+from vdp_control.proof.interpreter import TapeInterpreter
 from vdp_control.proof.scope import check_scope
 from vdp_control.proof.step import RecordedStep
 
@@ -23,7 +23,7 @@ class LoopEnclosure:
         step = RecordedStep(model, coordinates)
         tape, self.commands, self.states = step.tape, step.commands, step.states
         self.first_applied, self.first_plant_row = int(step.applied[0]), step.first_plant_row
-        self.tape, self.rows = TapeEvaluator(tape), len(tape)
+        self.tape, self.rows = TapeInterpreter(tape), len(tape)
         row_of = {position: row for row, position in enumerate(coordinates.kept.tolist())}
         self.previous = np.array([row_of.get(i, -1) for i in np.r_[problem.layout.u_prev.span]])
         """The row of w that holds each previous command, or -1 if it is dropped."""

@@ -10,9 +10,9 @@ from vdp_control.arrays import Array
 from vdp_control.control.policy import Policy
 from vdp_control.network.layers import TANH_ERROR
 from vdp_control.problem.checks import check_integration
-from vdp_control.proof.baseline import Baseline
 from vdp_control.proof.claim import Claim
 from vdp_control.proof.coordinates import Coordinates
+from vdp_control.proof.reruns import MpcReruns
 from vdp_control.proof.rounding import FUNCTION_ERROR
 from vdp_control.proof.shares import proved_shares
 from vdp_control.proof.slices import Prover, Slice
@@ -59,10 +59,10 @@ def prove(
     deadline, problem = time.monotonic() + time_limit, claim.problem
     check_integration(problem, problem.name)
     result = undecided(claim, "no simulated start settles in the band")
-    rng, baseline, shared = np.random.default_rng(seed), Baseline(claim), None
+    rng, reruns, shared = np.random.default_rng(seed), MpcReruns(claim), None
     try:
         loop = _enclosure(policy, claim)
-        seen = _survey_region(policy, baseline, loop.coordinates, rng, result)
+        seen = _survey_region(policy, reruns, loop.coordinates, rng, result)
         shared = seen.shared_failure
         if seen.settling >= 0:
             prover = Prover(policy, loop, claim, seen.hull, seen.settling)
@@ -74,11 +74,11 @@ def prove(
                 result.verdict, result.reason, result.share = "proved", "every box landed", 1.0
             else:
                 result.out_of_time = time.monotonic() > deadline
-                result.reason = _obstacle(slices, late=result.out_of_time)
+                result.reason = _obstacle(slices, loop.coordinates, late=result.out_of_time)
             suspects = [z for part in slices for z in part.suspects]
             if suspects and not (result.counterexample or shared):
                 starts = _around(rng.choice(suspects, 2 * SURVEYED), claim.region, rng)
-                near = survey(policy, baseline, starts)
+                near = survey(policy, reruns, starts)
                 result.counterexample, shared = near.counterexample, near.shared_failure
     except OutOfScope as error:
         result.reason = str(error)
@@ -103,7 +103,7 @@ def counterexample(
     result = undecided(claim, "")
     with suppress(OutOfScope):
         coordinates = _enclosure(policy, claim).coordinates
-        _survey_region(policy, Baseline(claim), coordinates, np.random.default_rng(seed), result)
+        _survey_region(policy, MpcReruns(claim), coordinates, np.random.default_rng(seed), result)
     return result.counterexample or late_failure(
         policy, claim, episode_steps=episode_steps, band=band, tolerance=tolerance, seed=seed
     )
@@ -120,7 +120,7 @@ def _enclosure(policy: Policy, claim: Claim) -> LoopEnclosure:
 
 def _survey_region(
     policy: Policy,
-    baseline: Baseline,
+    reruns: MpcReruns,
     coordinates: Coordinates,
     rng: np.random.Generator,
     result: Formal,
@@ -129,15 +129,15 @@ def _survey_region(
 
     Raise OutOfScope if a proof about the RK4 model's command instants would mislead.
     """
-    region = baseline.claim.region
+    region = reruns.claim.region
     scattered = rng.uniform(region[:, 0], region[:, 1], (SURVEYED, len(region)))
     corners = np.array(list(product(*coordinates.project_box(region))))
     starts = np.vstack([scattered, coordinates.lift(corners, region).clip(*region.T)])
-    seen = survey(policy, baseline, starts)
+    seen = survey(policy, reruns, starts)
     result.counterexample = seen.counterexample
     if seen.counterexample or not any(seen.kept_limits):
         return seen
-    fine = survey(policy, baseline, starts[seen.kept_limits], fine=True)
+    fine = survey(policy, reruns, starts[seen.kept_limits], fine=True)
     result.counterexample = fine.counterexample
     settled = np.compress(seen.kept_limits, seen.settled) & fine.kept_limits
     if fine.counterexample or (settled > fine.settled).any():
@@ -157,9 +157,12 @@ def _around(z: Array, region: Array, rng: np.random.Generator) -> Array:
     return np.asarray(np.clip(z + scales * rng.standard_normal(z.shape), low, high))
 
 
-def _obstacle(slices: list[Slice], *, late: bool) -> str:
+def _obstacle(slices: list[Slice], coordinates: Coordinates, *, late: bool) -> str:
     if late:
-        return "the time limit ran out, and no counterexample was found"
+        return (
+            f"the time limit ran out on a loop of {coordinates.describe()}, and no counterexample "
+            "was found"
+        )
     if all(part.has_core for part in slices):
         return "some boxes could not be followed into the band, and no counterexample was found"
     return (

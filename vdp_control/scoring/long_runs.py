@@ -14,9 +14,9 @@ from vdp_control.arrays import Array
 from vdp_control.control.policy import Policy
 from vdp_control.problem.limits import LIMIT_TOLERANCE
 from vdp_control.problem.problem import Problem
-from vdp_control.proof.baseline import Baseline
 from vdp_control.proof.claim import Claim
 from vdp_control.proof.observed import outputs_at
+from vdp_control.proof.reruns import MpcReruns
 from vdp_control.proof.trials import batches, follow
 from vdp_control.scoring.certificate import Failure
 from vdp_control.scoring.draws import set_point_episodes, signals_move, with_references
@@ -48,7 +48,7 @@ def late_failure(
     rng, (low, high) = np.random.default_rng(seed), claim.region.T
     starts = rng.uniform(low, high, (STARTS, problem.nz))
     layout.u_prev.now(starts)[:] = problem.u_start.clip(*problem.u_limits.T)
-    baseline = Baseline(claim)
+    reruns = MpcReruns(claim)
     for z in batches(starts, steps):
         drawn = set_point_episodes(problem, len(z), max(steps, episode_steps), rng)[1]
         told = with_references(drawn, layout.ref.now(z))
@@ -56,12 +56,12 @@ def late_failure(
         if not kept.any():
             continue
         runs, told = follow(policy, z[kept], steps, told[kept]), told[kept]
-        if (e := _late_violation(baseline, runs, told, tolerance)) is not None:
+        if (e := _late_violation(reruns, runs, told, tolerance)) is not None:
             return describe_failure(claim, runs, e, told[e], tolerance)
         if signals_move(problem):
             continue
         stalled = stalls(claim.miss(runs.z, runs.u))[0]
-        if (e := baseline.avoidable_stall(runs, stalled, band)) is not None:
+        if (e := reruns.avoidable_stall(runs, stalled, band)) is not None:
             return describe_failure(claim, runs, e, told[e], np.inf)
         if failure := _slow_crossing(policy, claim, runs, tolerance):
             return failure
@@ -69,14 +69,14 @@ def late_failure(
 
 
 def _late_violation(
-    baseline: Baseline, runs: Episodes, exogenous: Array, tolerance: float
+    reruns: MpcReruns, runs: Episodes, exogenous: Array, tolerance: float
 ) -> int | None:
     """Return a run that diverges, or that breaks a limit and is not excused."""
     broke = runs.violation > tolerance
-    drift = broke.mean() > RARE and not signals_move(baseline.problem)
+    drift = broke.mean() > RARE and not signals_move(reruns.problem)
     if drift or runs.diverged.any():
         return int(runs.violation.argmax())
-    return baseline.avoidable_violation(runs, broke, exogenous, max(tolerance, LIMIT_TOLERANCE))
+    return reruns.avoidable_violation(runs, broke, exogenous, max(tolerance, LIMIT_TOLERANCE))
 
 
 def _slow_crossing(

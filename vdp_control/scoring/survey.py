@@ -9,9 +9,9 @@ from vdp_control.control.policy import Policy
 from vdp_control.problem.limits import LIMIT_TOLERANCE
 from vdp_control.problem.maths import Maths, over_rows
 from vdp_control.problem.problem import Problem
-from vdp_control.proof.baseline import Baseline
 from vdp_control.proof.claim import Claim
 from vdp_control.proof.observed import outputs_at
+from vdp_control.proof.reruns import MpcReruns
 from vdp_control.proof.trials import batches, follow
 from vdp_control.scoring.certificate import Failure
 from vdp_control.scoring.clearance import PAST_LIMIT
@@ -62,12 +62,12 @@ def stalls(miss: Array) -> tuple[Array, Array]:
     return (np.minimum(third, last) > 1) & (last >= STALLED * second), last
 
 
-def survey(policy: Policy, baseline: Baseline, starts: Array, *, fine: bool = False) -> Survey:
-    """Run the loop from starts (n, nz) for `long_steps`, and judge it by the baseline's claim.
+def survey(policy: Policy, reruns: MpcReruns, starts: Array, *, fine: bool = False) -> Survey:
+    """Run the loop from starts (n, nz) for `long_steps`, and judge it by `reruns.claim`.
 
     On the `fine` plant of `run_episodes`, a state may pass a limit by `BETWEEN_COMMANDS`.
     """
-    claim = baseline.claim
+    claim = reruns.claim
     layout, steps = claim.problem.layout, long_steps(claim.problem)
     tolerance = BETWEEN_COMMANDS if fine else 0.0
     result = Survey(None, claim.region[layout.x.span].copy(), -1)
@@ -76,7 +76,7 @@ def survey(policy: Policy, baseline: Baseline, starts: Array, *, fine: bool = Fa
         miss = claim.miss(runs.z, runs.u)
         broke, (stalled, last) = runs.violation > tolerance, stalls(miss)
         if result.counterexample is None and (broke | stalled).any():
-            _judge(result, baseline, runs, broke, stalled, fine=fine)
+            _judge(result, reruns, runs, broke, stalled, fine=fine)
         good = ~broke & (last <= 1)
         result.settled += good.tolist()
         result.kept_limits += (~broke).tolist()
@@ -91,10 +91,10 @@ def survey(policy: Policy, baseline: Baseline, starts: Array, *, fine: bool = Fa
 
 
 def _judge(
-    result: Survey, baseline: Baseline, runs: Episodes, broke: Array, stalled: Array, *, fine: bool
+    result: Survey, reruns: MpcReruns, runs: Episodes, broke: Array, stalled: Array, *, fine: bool
 ) -> None:
     """Note one of the runs that broke a limit or stalled, as a counterexample or as shared."""
-    claim, problem = baseline.claim, baseline.problem
+    claim, problem = reruns.claim, reruns.problem
     told = problem.layout.present(runs.z[:, :1])
     tolerance, worst = BETWEEN_COMMANDS if fine else 0.0, int(runs.violation.argmax())
     margin = np.maximum(claim.band, STALL_MARGIN * np.ptp(problem.y_range, axis=1))
@@ -107,10 +107,10 @@ def _judge(
     elif fine:
         e = _between_commands(problem, runs)
     else:
-        e = baseline.avoidable_violation(runs, broke, told, LIMIT_TOLERANCE)
+        e = reruns.avoidable_violation(runs, broke, told, LIMIT_TOLERANCE)
     if e is not None:
         result.counterexample = described(e, tolerance)
-    elif (e := baseline.avoidable_stall(runs, stalled, margin, strict=True, fine=fine)) is not None:
+    elif (e := reruns.avoidable_stall(runs, stalled, margin, strict=True, fine=fine)) is not None:
         result.counterexample = described(e, np.inf)
     elif result.shared_failure is None:
         miss = np.where(stalled, claim.miss(runs.z[:, -1], runs.u[:, -1]), -1)

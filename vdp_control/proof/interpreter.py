@@ -9,7 +9,7 @@ from vdp_control.proof.functions import Kind
 from vdp_control.proof.tape import Tape
 
 
-class TapeEvaluator:
+class TapeInterpreter:
     """Holds a tape as memory, not code, so that models of one shape share one compiled program."""
 
     def __init__(self, tape: Tape) -> None:

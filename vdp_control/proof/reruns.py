@@ -15,7 +15,7 @@ REPEATED = 6
 """The MPC repeats at most this many whole runs of a batch: the worst, and a spread of the rest."""
 
 
-class Baseline:
+class MpcReruns:
     """Compares failed runs with the MPC's from the same starts. The MPC is built on first use."""
 
     def __init__(self, claim: Claim) -> None:

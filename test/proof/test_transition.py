@@ -1,9 +1,11 @@
 """Sampled trajectories, with the worst command errors, lie inside the compiled enclosures."""
 
+import mpmath
 import numpy as np
 import pytest
 
 from benchmarks.networks import OSCILLATOR_AT_REST, box, random_model, random_network
+from benchmarks.planted import shift_invariant_model
 from vdp_control import load_problem
 from vdp_control.native.program import Program
 from vdp_control.network.file import build_model
@@ -22,7 +24,8 @@ EVERYTHING = {
 
 def tube(model):
     """Compile the kernel that writes the enclosure after each step, and counts them."""
-    loop, nz = LoopEnclosure(model), model.problem.nz
+    loop = LoopEnclosure(model)
+    nz = loop.n
     loop.command_error[:] = ERROR
     identity = np.eye(nz)
 
@@ -36,7 +39,7 @@ def tube(model):
                 hulls[k, i, 1] = loop.forms.c[i] + loop.forms.radius[i]
         return len(hulls)
 
-    return Program(follow, np.zeros((nz, 2)), np.zeros((STEPS, nz, 2)))
+    return loop.coordinates, Program(follow, np.zeros((nz, 2)), np.zeros((STEPS, nz, 2)))
 
 
 def oscillator(**changes):
@@ -63,19 +66,29 @@ def oscillator(**changes):
 )
 def test_trajectories_lie_inside_their_enclosures(problem, network):
     model = build_model(problem, random_network(problem, *network), box(problem), {})
-    follow, rng = tube(model), np.random.default_rng(0)
-    hulls, tightness = np.zeros((STEPS, problem.nz, 2)), []
+    assert_enclosed(model)
+
+
+def test_reduced_enclosures_hold_the_trajectories_of_every_reference():
+    assert_enclosed(shift_invariant_model())
+
+
+def assert_enclosed(model):
+    problem, (coordinates, follow), rng = model.problem, tube(model), np.random.default_rng(0)
+    hulls, tightness = np.zeros((STEPS, coordinates.size, 2)), []
     for radius in 10 ** rng.uniform(-5, -0.3, 80):
-        start = rng.uniform(*box(problem).T)[:, None] + [-radius, radius]
-        z = np.clip(
-            rng.uniform(*(start + np.array([-3, 3]) * radius).T, (300, problem.nz)), *start.T
-        )
+        start = coordinates.project(rng.uniform(*box(problem).T))[:, None] + [-radius, radius]
+        w = rng.uniform(*(start + np.array([-3, 3]) * radius).T, (300, coordinates.size))
+        z = rng.uniform(*box(problem).T, (300, problem.nz))
+        z[:, coordinates.kept] = w.clip(*start.T)
+        z = z @ coordinates.frame.T
         for k in range(follow(start, hulls)):
             x, ref, _ = problem.split(z)
             u = model.graph(z) + rng.choice([-ERROR, ERROR], (len(z), problem.nu))
             z = np.hstack([problem.advance(x, u), ref, u])
-            assert ((hulls[k, :, 0] <= z) & (z <= hulls[k, :, 1])).all()
-            tightness.append(np.ptp(z[:, 1]) / np.ptp(hulls[k, 1]))
+            w = coordinates.project(z)
+            assert ((hulls[k, :, 0] <= w) & (w <= hulls[k, :, 1])).all()
+            tightness.append(np.ptp(w[:, 1]) / np.ptp(hulls[k, 1]))
     assert len(tightness) > 60 * STEPS and np.median(tightness) > 0.8
 
 
@@ -87,7 +100,7 @@ def test_the_test_above_uses_every_function_that_is_continuous():
 @pytest.mark.parametrize(
     ("problem", "hidden", "reason"),
     [
-        ("quadcopter", (4,), "too large: it has 16"),
+        ("quadcopter", (4,), "too large: it has 16 dimensions after reduction"),
         ("van_der_pol", (256, 256), "over 40,000 multiplications"),
         (oscillator(substeps=400), (4,), "over 2,000 operations"),
         (oscillator(dynamics={"x1": "x2 - sign(x2)/9"}), (4,), "function sign"),
@@ -102,3 +115,15 @@ def test_what_cannot_be_attempted_is_named(problem, hidden, reason):
 def test_a_power_is_exact_where_a_zero_parameter_leaves_its_base_constant(exponent):
     power = (2 + 0.0 * Tape(1).term(0)) ** exponent
     assert not power.weights and power.constant == 2.0**exponent
+
+
+def test_a_function_of_constants_takes_no_row_and_keeps_its_error():
+    tape = Tape(1)
+    folded = 1e9 * tape.call("tanh", tape.call("exp", -0.5) * tape.call("sin", 2.0))
+    with mpmath.workdps(50):
+        exact = 1e9 * mpmath.tanh(mpmath.exp(-0.5) * mpmath.sin(2))
+        assert len(tape) == 1 and abs(float(folded.constant) - exact) < float(folded.error) < 1
+    assert tape.errors[(folded + tape.term(0)).row] > 0
+    assert tape.shifts([0]) is not None
+    _ = folded * tape.term(0)
+    assert tape.shifts([0]) is None  # an inexact number is never a weight

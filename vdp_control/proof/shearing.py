@@ -23,7 +23,7 @@ SHEAR_BITS = 9
 
 
 @dataclass(frozen=True)
-class Frame:
+class ShearedFrame:
     """Coordinates p, with w = matrix @ p and p = inverse @ w exactly. Both are (n, n)."""
 
     matrix: Array
@@ -54,7 +54,7 @@ def sensitivity_gramian(
     return np.asarray((slopes @ slopes.swapaxes(1, 2)).mean(axis=0) / steps)
 
 
-def sheared_frame(gramian: Array, cell: Array, moving: Array) -> Frame:
+def sheared_frame(gramian: Array, cell: Array, moving: Array) -> ShearedFrame:
     """Shear the `moving` coordinates so that the Gramian is diagonal in them.
 
     This is a Cholesky factorisation that takes the most sensitive coordinate first, which keeps
@@ -75,7 +75,7 @@ def sheared_frame(gramian: Array, cell: Array, moving: Array) -> Frame:
     exact = np.vectorize(Fraction, otypes=[object])
     if (exact(matrix) @ exact(inverse) != np.eye(len(cell))).any():
         matrix = inverse = np.eye(len(cell))
-    return Frame(matrix, inverse, sensitivity / scale)
+    return ShearedFrame(matrix, inverse, sensitivity / scale)
 
 
 def _rounded(values: Array, bits: int) -> Array:
