@@ -27,6 +27,7 @@ from vdp_control.proof.transition import LoopEnclosure
 from vdp_control.scoring import formal
 
 CLAIM = Claim(CART, box(CART), np.full(2, 0.02))
+HALF_WIDTHS = np.array([1.5, 1])  # of the region, in position - ref and speed
 CART_AT_REST = {"position": "position", "speed": "0", "force": "0"}
 
 
@@ -66,10 +67,8 @@ def test_the_rounding_bound_is_for_the_true_size_of_a_shifted_state():
 def test_features_before_the_layers_are_reduced_and_their_rounding_is_bounded(middle, dtype):
     around = {"position": {"range": [middle - 1, middle + 1]}}
     problem = CART.replace(states=around, references=around)
-    features, network = (
-        Features.of_mpc(problem),
-        random_network(problem, (6,), "tanh", CART_AT_REST),
-    )
+    features = Features.of_mpc(problem)
+    network = random_network(problem, (6,), "tanh", CART_AT_REST)
     network = replace(
         network,
         weights=[network.weights[0][:2], network.weights[1]],
@@ -121,7 +120,7 @@ def test_a_planted_fault_in_a_reduced_loop_is_never_proved(at, height, width, sh
     proved = blind_proof(
         cart_policy(at=at, width=width, height=height), monkeypatch, sheared=sheared
     )
-    cell = ((np.array(at) + [1.5, 1]) / [3, 2] * 8).astype(int)
+    cell = (4 + 4 * np.divide(at, HALF_WIDTHS)).astype(int)
     assert proved.any() and not proved[tuple(cell)]
 
 
@@ -141,7 +140,7 @@ def test_shares_are_of_the_region_in_the_problems_own_coordinates():
     coordinates, proved = Coordinates(CART, [2, 3]), np.random.default_rng(0).random((4, 4)) < 0.5
     shares = proved_shares(CLAIM, coordinates, [slices.Slice(np.zeros((0, 2)), proved)])
     z = points(CART, 200_000)
-    inside = proved[tuple(((coordinates.project(z) + [1.5, 1]) / [3, 2] * 4).astype(int).T)]
+    inside = proved[tuple((2 + 2 * coordinates.project(z) / HALF_WIDTHS).astype(int).T)]
     grid = {"bins": (4, 4, 2), "range": box(CART)[:3]}
     sampled = np.histogramdd(z[inside, :3], **grid)[0] / np.histogramdd(z[:, :3], **grid)[0]
     assert shares.reshape(4, 4, 2, -1).mean(axis=3) == pytest.approx(sampled, abs=0.03)

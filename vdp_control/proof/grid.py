@@ -1,5 +1,7 @@
 """A grid of cells, and the kernel that tells whether a box lies in those that are proved."""
 
+from itertools import pairwise, product
+
 import numpy as np
 
 from vdp_control.arrays import Array
@@ -51,3 +53,13 @@ class Grid:
         for k in range(count):
             self.demand[missing[k]] += np.float32(1 / count)
         return count == 0
+
+
+def cell_edges(side: Array, cells: int) -> Array:
+    """Return where the cells begin and end, if the interval `side` is cut into equal ones."""
+    return np.linspace(side[0], side[1], cells + 1)
+
+
+def grid_boxes(edges: list[Array]) -> Array:
+    """Return the cells (count, axes, 2) of a grid, in C order."""
+    return np.array([np.reshape(box, (-1, 2)) for box in product(*map(pairwise, edges))])

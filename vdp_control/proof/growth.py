@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import pairwise, product
+from itertools import product
 from threading import Lock
 
 import numpy as np
@@ -13,6 +13,7 @@ from vdp_control.arrays import Array
 from vdp_control.control.policy import Policy
 from vdp_control.native.program import Program
 from vdp_control.proof.funnel import Funnel
+from vdp_control.proof.grid import grid_boxes
 from vdp_control.proof.search import MAX_DEPTH, Goal, Search
 from vdp_control.proof.shearing import ShearedFrame, sensitivity_gramian, sheared_frame
 from vdp_control.proof.trials import batches, follow
@@ -150,8 +151,3 @@ class Growth:
             good = self.search.points_in_band(w[:, -1]) & (runs.violation == 0)
             result.append(np.where(good, lengths, np.inf))
         return np.hstack(result)
-
-
-def grid_boxes(edges: list[Array]) -> Array:
-    """Return the cells (count, axes, 2) of a grid, in C order."""
-    return np.array([np.reshape(box, (-1, 2)) for box in product(*map(pairwise, edges))])

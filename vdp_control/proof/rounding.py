@@ -149,14 +149,15 @@ def _pull_back(op: Operation, args: list[Rounded], derivative: Array) -> list[Ar
     """
 
     def scaled(low: Array | float, high: Array | float) -> Array:
-        (middle, radius), slope, spread = derivative, (low + high) / 2, abs(high - low) / 2
+        middle, radius = derivative
+        slope, spread = np.add(low, high) / 2, abs(np.subtract(high, low)) / 2
         return np.array([middle * slope, radius * (abs(slope) + spread) + abs(middle) * spread])
 
     match op.kind, args:
         case "gather", [a]:
-            picks = np.zeros((*derivative.shape[:2], a.error.shape[1]))
-            np.add.at(picks, (slice(None), slice(None), op.data), derivative)
-            return [picks]
+            picks = np.zeros((a.error.shape[1], *derivative.shape[1::-1]))
+            np.add.at(picks, op.data, derivative.T)
+            return [picks.T]
         case "concat", _:
             return np.split(derivative, np.cumsum([a.error.shape[1] for a in args[:-1]]), axis=2)
         case "dense", _:

@@ -5,6 +5,7 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.proof.claim import Claim
 from vdp_control.proof.coordinates import Coordinates
+from vdp_control.proof.grid import cell_edges
 from vdp_control.proof.slices import Slice
 
 REFERENCE_STEPS = 64
@@ -17,7 +18,7 @@ def proved_shares(claim: Claim, coordinates: Coordinates, slices: list[Slice]) -
     """
     problem, counts = claim.problem, slices[0].proved.shape
     first = problem.layout.ref.span.start
-    steps = np.linspace(*claim.region[first], REFERENCE_STEPS + 1 if problem.nr else 2)
+    steps = cell_edges(claim.region[first], REFERENCE_STEPS if problem.nr else 1)
     shares = np.zeros((counts[0], counts[1] if problem.nx > 1 else 1, len(steps) - 1))
     references, box = dict(coordinates.shifted), coordinates.project_box(claim.region)
 
@@ -27,7 +28,7 @@ def proved_shares(claim: Claim, coordinates: Coordinates, slices: list[Slice]) -
         weight = np.eye(count)[None]
         if i in references:
             ref = steps if references[i] == first else claim.region[references[i]]
-            x, w = (np.linspace(*side, count + 1) for side in (claim.region[i], box[i]))
+            x, w = (cell_edges(side, count) for side in (claim.region[i], box[i]))
             weight = _difference_shares(x, ref, w)
         weights.append(np.broadcast_to(weight, (len(steps) - 1, count, count)))
 

@@ -12,7 +12,8 @@ from vdp_control.arrays import Array
 from vdp_control.control.policy import Policy
 from vdp_control.native.program import Program, cores
 from vdp_control.proof.claim import Claim
-from vdp_control.proof.growth import Growth, grid_boxes
+from vdp_control.proof.grid import cell_edges, grid_boxes
+from vdp_control.proof.growth import Growth
 from vdp_control.proof.rounding import Rounded, command_bounds
 from vdp_control.proof.search import Goal, Search
 from vdp_control.proof.tape import OutOfScope
@@ -76,7 +77,7 @@ class Prover:
 
         sizes = [len(self.region[part]) for part in (self.x, self.r, coordinates.u_prev)]
         counts = np.repeat([STATE_CELLS[sizes[0]], REFERENCE_CELLS[sizes[1]], INPUT_CELLS], sizes)
-        self.edges = [_edges(side, n) for side, n in zip(self.region, counts, strict=True)]
+        self.edges = [cell_edges(side, n) for side, n in zip(self.region, counts, strict=True)]
         self.slabs = grid_boxes(self.edges[self.r])
         self.edges[self.r] = [edges[:2] for edges in self.edges[self.r]]
         self.search = Search(loop, claim, self.edges)
@@ -105,7 +106,7 @@ class Prover:
         result = Slice(references, np.zeros(self.search.counts, bool))
         if self._late():
             return [result]
-        samples = np.array(list(product(*(_edges(side, 4) for side in references))))
+        samples = np.array(list(product(*(cell_edges(side, 4) for side in references))))
         w = np.tile(self.region.mean(axis=1), (len(samples), 1))
         x, banded, w[:, self.r] = w[:, self.x], self.claim.banded, samples
         x[:, banded] = 0.0
@@ -119,7 +120,7 @@ class Prover:
             self._widen_core(program, references)
             self._grow(program, result)
         elif inside.any() and halvings and len(references):
-            halves = grid_boxes([_edges(side, 2) for side in references])
+            halves = grid_boxes([cell_edges(side, 2) for side in references])
             return [part for half in halves for part in self._slab(half, halvings - 1)]
         else:
             result.suspects += list(self._lift(np.vstack([w, rests[inside]])))
@@ -196,7 +197,3 @@ class Prover:
 
     def _lift(self, w: Array) -> Array:
         return self.coordinates.lift(w, self.claim.region)
-
-
-def _edges(side: Array, cells: int) -> Array:
-    return np.linspace(side[0], side[1], cells + 1)
