@@ -139,8 +139,9 @@ class Prover:
         scale = np.ptp(self.claim.problem.layout.box, axis=1)[self.coordinates.kept]
         scale *= (search.band / scale[self.x][self.claim.banded]).min()
         reach = self._reach_of_errors(program, rests)
-        for size in CORE_SIZES:
-            core[:] = 1.5 * reach + size * scale
+        # The last core ignores the reach, which is far too large if a ReLU's corner lies at rest.
+        for radii in [*(1.5 * reach + size * scale for size in CORE_SIZES), CORE_SIZES[0] * scale]:
+            core[:] = radii
             if self._prove_around(program, references, core, Goal.STAY):
                 return True
 
@@ -155,18 +156,14 @@ class Prover:
         return self._prove_around(program, references, core, Goal.RETURN)
 
     def _reach_of_errors(self, program: Program, rests: Array) -> Array:
-        """Follow each resting point with nowhere to land. Return how far errors take it, (n,).
-
-        An enclosure that blows up, as on a ReLU's corner, tells nothing and is left out.
-        """
+        """Follow each resting point with nowhere to land. Return how far errors take it, (n,)."""
         search = self.search
         rest, shear, core = map(program.view, (search.rest, search.shear, search.core))
         core[:], reach = -1.0, np.zeros(search.n)
         for w in rests:
             program(np.c_[w, w], Goal.CELL, 0)
-            if program.view(search.work)[0] == self.steps:
-                offsets = program.view(search.trail)[: self.steps] - (rest + shear @ w)[:, None]
-                reach = np.maximum(reach, abs(offsets).max(axis=(0, 2)))
+            hull = program.view(search.trail)[: program.view(search.work)[0]]
+            reach = np.maximum(reach, abs(hull - (rest + shear @ w)[:, None]).max(axis=(0, 2)))
         return reach
 
     def _widen_core(self, program: Program, references: Array) -> None:
