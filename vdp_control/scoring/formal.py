@@ -10,9 +10,11 @@ from vdp_control.arrays import Array
 from vdp_control.control.policy import Policy
 from vdp_control.network.layers import TANH_ERROR
 from vdp_control.problem.checks import check_integration
-from vdp_control.proof.baseline import Baseline
 from vdp_control.proof.claim import Claim
+from vdp_control.proof.coordinates import Coordinates
+from vdp_control.proof.reruns import MpcReruns
 from vdp_control.proof.rounding import FUNCTION_ERROR
+from vdp_control.proof.shares import proved_shares
 from vdp_control.proof.slices import Prover, Slice
 from vdp_control.proof.tape import OutOfScope
 from vdp_control.proof.transition import LoopEnclosure
@@ -23,7 +25,6 @@ from vdp_control.scoring.survey import Survey, survey
 
 SURVEYED = 500
 """This many random starts are simulated before the proof, and twice as many near its failures."""
-REFERENCE_STEPS = 64
 
 ASSUMPTIONS = [
     "The plant is the problem's RK4 model in exact arithmetic, with its constants in float64. The "
@@ -58,26 +59,26 @@ def prove(
     deadline, problem = time.monotonic() + time_limit, claim.problem
     check_integration(problem, problem.name)
     result = undecided(claim, "no simulated start settles in the band")
-    rng, baseline, shared = np.random.default_rng(seed), Baseline(claim), None
+    rng, reruns, shared = np.random.default_rng(seed), MpcReruns(claim), None
     try:
         loop = _enclosure(policy, claim)
-        seen = _survey_region(policy, baseline, rng, result)
+        seen = _survey_region(policy, reruns, loop.coordinates, rng, result)
         shared = seen.shared_failure
         if seen.settling >= 0:
             prover = Prover(policy, loop, claim, seen.hull, seen.settling)
             slices = prover.run(deadline, progress=progress)
             result.command_error = by_name(problem.input_names, prover.command_error)
             result.assumptions = ASSUMPTIONS
-            _measure(result, claim, slices)
+            _measure(result, proved_shares(claim, loop.coordinates, slices))
             if all(part.proved.all() for part in slices):
                 result.verdict, result.reason, result.share = "proved", "every box landed", 1.0
             else:
                 result.out_of_time = time.monotonic() > deadline
-                result.reason = _obstacle(slices, late=result.out_of_time)
+                result.reason = _obstacle(slices, loop.coordinates, late=result.out_of_time)
             suspects = [z for part in slices for z in part.suspects]
             if suspects and not (result.counterexample or shared):
                 starts = _around(rng.choice(suspects, 2 * SURVEYED), claim.region, rng)
-                near = survey(policy, baseline, starts)
+                near = survey(policy, reruns, starts)
                 result.counterexample, shared = near.counterexample, near.shared_failure
     except OutOfScope as error:
         result.reason = str(error)
@@ -101,8 +102,8 @@ def counterexample(
     """
     result = undecided(claim, "")
     with suppress(OutOfScope):
-        _enclosure(policy, claim)
-        _survey_region(policy, Baseline(claim), np.random.default_rng(seed), result)
+        coordinates = _enclosure(policy, claim).coordinates
+        _survey_region(policy, MpcReruns(claim), coordinates, np.random.default_rng(seed), result)
     return result.counterexample or late_failure(
         policy, claim, episode_steps=episode_steps, band=band, tolerance=tolerance, seed=seed
     )
@@ -118,20 +119,25 @@ def _enclosure(policy: Policy, claim: Claim) -> LoopEnclosure:
 
 
 def _survey_region(
-    policy: Policy, baseline: Baseline, rng: np.random.Generator, result: Formal
+    policy: Policy,
+    reruns: MpcReruns,
+    coordinates: Coordinates,
+    rng: np.random.Generator,
+    result: Formal,
 ) -> Survey:
     """Simulate from the corners and random starts on both plants, and note it in `result`.
 
     Raise OutOfScope if a proof about the RK4 model's command instants would mislead.
     """
-    region = baseline.claim.region
+    region = reruns.claim.region
     scattered = rng.uniform(region[:, 0], region[:, 1], (SURVEYED, len(region)))
-    starts = np.vstack([scattered, *product(*region)])
-    seen = survey(policy, baseline, starts)
+    corners = np.array(list(product(*coordinates.project_box(region))))
+    starts = np.vstack([scattered, coordinates.lift(corners, region).clip(*region.T)])
+    seen = survey(policy, reruns, starts)
     result.counterexample = seen.counterexample
     if seen.counterexample or not any(seen.kept_limits):
         return seen
-    fine = survey(policy, baseline, starts[seen.kept_limits], fine=True)
+    fine = survey(policy, reruns, starts[seen.kept_limits], fine=True)
     result.counterexample = fine.counterexample
     settled = np.compress(seen.kept_limits, seen.settled) & fine.kept_limits
     if fine.counterexample or (settled > fine.settled).any():
@@ -151,9 +157,12 @@ def _around(z: Array, region: Array, rng: np.random.Generator) -> Array:
     return np.asarray(np.clip(z + scales * rng.standard_normal(z.shape), low, high))
 
 
-def _obstacle(slices: list[Slice], *, late: bool) -> str:
+def _obstacle(slices: list[Slice], coordinates: Coordinates, *, late: bool) -> str:
     if late:
-        return "the time limit ran out, and no counterexample was found"
+        return (
+            f"the time limit ran out on a loop of {coordinates.describe()}, and no counterexample "
+            "was found"
+        )
     if all(part.has_core for part in slices):
         return "some boxes could not be followed into the band, and no counterexample was found"
     return (
@@ -162,21 +171,12 @@ def _obstacle(slices: list[Slice], *, late: bool) -> str:
     )
 
 
-def _measure(result: Formal, claim: Claim, slices: list[Slice]) -> None:
+def _measure(result: Formal, shares: Array) -> None:
     """Fill in the share proved: in all, over the states, and over the first reference."""
-    problem, layout = claim.problem, claim.problem.layout
-    references, axes = claim.region[layout.ref.span], np.arange(problem.nz)
-    volumes = np.array([np.prod(np.diff(s.references) / np.diff(references)) for s in slices])
-    cells = sum(volume * part.proved for volume, part in zip(volumes, slices, strict=True))
-    result.share = float(np.mean(cells))
-    by_state = np.mean(cells, axis=tuple(np.setdiff1d(axes, layout.x.of(axes)[:2])))
-    result.share_by_state = _rounded_down(by_state.reshape(len(by_state), -1)).tolist()
-    if problem.nr:
-        edges = np.linspace(references[0, 0], references[0, 1], REFERENCE_STEPS + 1)
-        low, high = np.array([part.references[0] for part in slices]).T
-        overlap = np.diff(np.clip(edges[:, None], low, high), axis=0) / (high - low)
-        shares = volumes * [part.proved.mean() for part in slices]
-        result.share_by_reference = _rounded_down(REFERENCE_STEPS * overlap @ shares).tolist()
+    result.share = float(shares.mean())
+    result.share_by_state = _rounded_down(shares.mean(axis=2)).tolist()
+    if shares.shape[2] > 1:
+        result.share_by_reference = _rounded_down(shares.mean(axis=(0, 1))).tolist()
 
 
 def _rounded_down(shares: Array) -> Array:
