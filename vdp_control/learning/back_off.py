@@ -21,8 +21,8 @@ COST_SHARE = 0.5
 AT_REST, NEAR = 0.004, 0.1
 """A back-off can be a steady error, and is then at most the first share of a width. That is so if
 a reference comes within the second share of a range of the limit."""
-PROBE = 0.01
-"""A limit is priced at this back-off, as a share of its quantity's width."""
+PROBE, UNPRICED = 0.01, 0.001
+"""A limit is priced at the first back-off, as a share of a width, unless it keeps to the second."""
 PRICED_STEPS = 12_000
 """The MPC repeats at most this many steps in all to price the limits."""
 OUTPUT_POINTS = 10_000
@@ -30,20 +30,19 @@ OUTPUT_POINTS = 10_000
 
 
 def back_off(
-    demonstrations: Demonstrations, labeller: Labeller, cost_tolerance: float, widest: float
+    demonstrations: Demonstrations, labeller: Labeller, cost_tolerance: float, widest: float | Array
 ) -> Array:
     """Return the distance to keep from each hard limit, (ny, 2), in its quantity's units.
 
-    None is over the share `widest` of a state's width in the region, or of an output's range.
+    None is over the share `widest`, () or (ny, 2), of a state's width in the region, or of an output's range.
     """
     problem, region = demonstrations.problem, demonstrations.region
     widths = np.diff(np.vstack([region[problem.layout.x.span], problem.y_range[problem.nx :]]))
     widths = np.minimum(widths, np.diff(problem.y_limits)) * _passable(problem, region)
-    probe = min(PROBE, widest)
-    roots = np.sqrt(_extra_costs(demonstrations, probe * widths, labeller) / probe) + 1e-9
+    roots = np.sqrt(_extra_costs(demonstrations, PROBE * widths * (widest > UNPRICED), labeller) / PROBE) + 1e-9
     # This sharing of the cost makes the sum of the margins' reciprocals least.
     shares = COST_SHARE * cost_tolerance / (roots * roots.sum())
-    most = np.where(at_rest(problem), min(AT_REST, widest), widest)
+    most = np.where(at_rest(problem), np.minimum(AT_REST, widest), widest)
     return np.asarray(widths * np.minimum(shares[:, None], most))
 
 

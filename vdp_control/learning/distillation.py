@@ -7,13 +7,14 @@ other, and one whose imitation falls short, is learned from the cost of the clos
 import logging
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError
-from vdp_control.learning.back_off import back_off, by_name, tightened
+from vdp_control.learning.back_off import UNPRICED, back_off, by_name, tightened
 from vdp_control.learning.criteria import warn_of_misses
 from vdp_control.learning.curriculum import Curriculum
 from vdp_control.learning.demonstrations import Demonstrations
@@ -28,6 +29,7 @@ from vdp_control.learning.training_settings import DistillSettings
 from vdp_control.learning.validation import MOST_FALLBACKS, Candidate, Validator
 from vdp_control.network.features import Features
 from vdp_control.network.file import build_model
+from vdp_control.network.projection import projected
 from vdp_control.problem.checks import check_integration
 from vdp_control.problem.loading import load_problem
 from vdp_control.problem.problem import Problem
@@ -98,7 +100,7 @@ def _train(
         if settings.tolerance or not curriculum.several_minima:
             ladder = Ladder(validator, curriculum, settings, labeller, find_rest, rng, progress)
             imitator = validator.stress(ladder.climb(), final=True)
-            _log.debug("%.0f s: %s", progress.elapsed, imitator.validation)
+            _log.debug("%.0f s: %s", progress.elapsed, (str(imitator.validation), imitator.validation.places))
             if imitator.validation.ratio() <= 1 or settings.tolerance:
                 return validator, imitator
 
@@ -106,11 +108,13 @@ def _train(
     if imitator and progress.past(TRAINING_SHARE / 2):
         return validator, imitator
     progress.begin("pricing the limits")
-    margins = back_off(demonstrations, labeller, settings.cost_tolerance, WIDEST_MARGIN)
+    margins = back_off(demonstrations, labeller, settings.cost_tolerance, np.where(projected(problem), UNPRICED, WIDEST_MARGIN))
     _log.debug("margins %s", by_name(problem, margins))
     samples, rest = demonstrations.samples, find_rest(tightened(problem, margins), may_differ=True)
     scaling = Scaling.fitted(features, samples.z, samples.u, rest, False)
-    net = settings.for_closed_loop(*scaling.shape)
+    if (distances := 2 * margins * projected(problem)).any():
+        scaling = replace(scaling, projection=distances)
+    net = settings.for_closed_loop(*scaling.shape, small=imitator is not None)
     improved = Improvement(validator, scaling, net, margins, rng, progress).run(samples)
     return validator, min(improved, imitator or improved, key=lambda best: best.validation.rank)
 

@@ -12,7 +12,7 @@ from vdp_control.scoring.judging import Trial, breaks_a_limit
 EPISODES, MOST_VALUES = 3000, 10**7
 """References and signals are drawn for this many episodes, or for as many as fit in these values."""
 FRESH, VISITED, CLOSE, FAILED = range(4)
-SHARES = 0.3, 0.35, 0.15, 0.2
+SHARES = 0.3, 0.3, 0.25, 0.15
 """A batch has these shares of new starts, of points that earlier windows reached, of windows that
 came close to a hard limit, and of those that broke one which the MPC keeps."""
 KEPT = EPISODES, 4000, 1000, 1000
@@ -21,6 +21,8 @@ URGENCY = 3
 """The penalty counts this many times in a window that has failed."""
 REVIEWED = 40
 """At each review, the MPC tries this many of the windows that broke a limit."""
+NEAR = -0.4, 1.0
+"""A window is close to a limit if its worst excess, in margins, is between these."""
 HOPELESS = 4
 """A window that breaks a limit by over this many margins probably had no way to keep it."""
 JITTER = 0.05
@@ -94,12 +96,43 @@ class Experience:
             picks = rng.integers(min(source.count, len(source.rows)), size=own.stop - own.start)
             points[own], rows[own] = source.points[picks], source.rows[picks]
             urgency[own] = URGENCY if source is self._starts[FAILED] else 1
-        again = points[edges[CLOSE] :]
-        sizes = JITTER * rng.random((len(again), 1)) ** 2 * np.ptp(self._box, axis=1)
-        bounds = np.minimum(self._box[:, 0], again), np.maximum(self._box[:, 1], again)
-        again[:] = np.clip(again + sizes * rng.standard_normal(again.shape), *bounds)
+        if not self._situations.own:
+            points[: edges[1]] = np.hstack(self._situations.varied_starts(edges[1], rng))
+        self._jitter(points[edges[CLOSE] :])
         stops = 1 + (self._window * rng.random(n) ** 1.5).astype(np.int64)
         return Windows(self._exogenous, points, rows, stops, urgency)
+
+    def untried(self, n: int) -> Windows:
+        """Return n windows from starts that are new, for `note_probed`.
+
+        A random episode's start is drawn anew. Where a reference can jump, some are points that
+        earlier windows reached, in another episode.
+        """
+        rng, fresh, visited = self._rng, self._starts[FRESH], self._starts[VISITED]
+        picks = rng.integers(min(fresh.count, len(fresh.rows)), size=n)
+        points, rows = fresh.points[picks], fresh.rows[picks]
+        if self._situations.own:
+            self._jitter(points)
+        else:
+            points = np.hstack(self._situations.varied_starts(n, rng))
+            if self._situations.jumps and visited.count:
+                points[::4] = rng.choice(visited.points[: visited.count], len(points[::4]))
+        return Windows(self._exogenous, points, rows, np.zeros(n, np.int64), np.ones(n))
+
+    def note_probed(self, windows: Windows, outcome: Outcome) -> None:
+        """Remember the windows that came close to a limit, on either side."""
+        violation = outcome.scores[:, VIOLATION]
+        near, broke = (NEAR[0] < violation) & (violation < NEAR[1]), violation > 0
+        self._starts[CLOSE].add(windows.points[near], windows.rows[near])
+        if (broke := broke & (windows.urgency == 1)).any():
+            self._suspects.append((windows.points[broke], windows.rows[broke], violation[broke]))
+
+    def _jitter(self, points: Array) -> None:
+        sizes = JITTER * self._rng.random((len(points), 1)) ** 2 * np.ptp(self._box, axis=1)
+        bounds = np.minimum(self._box[:, 0], points), np.maximum(self._box[:, 1], points)
+        if self._situations.own:
+            bounds[0][:, : self._problem.nx], bounds[1][:, : self._problem.nx] = -np.inf, np.inf
+        points[:] = np.clip(points + sizes * self._rng.standard_normal(points.shape), *bounds)
 
     def seen(self) -> Array:
         """Return z, (n, nz), at the starts that are remembered."""
@@ -114,16 +147,13 @@ class Experience:
         return z
 
     def note(self, windows: Windows, outcome: Outcome) -> None:
-        """Remember where the windows led, and those that came over half-way into a margin."""
+        """Remember where the windows led, and those that came close to a limit."""
         length, violation = self._episodes.shape[1], outcome.scores[:, VIOLATION]
         later = windows.rows + windows.stops
         going = (later < self._first_failure) & (later % length < self._steps) & (violation < HOPELESS)
         going &= sampling.inside(self._states, outcome.reached[:, : len(self._states)])
         self._starts[VISITED].add(outcome.reached[going], later[going])
-        near, broke = (violation > -0.5) & (violation <= 0), violation > 0
-        self._starts[CLOSE].add(windows.points[near], windows.rows[near])
-        if (broke := broke & (windows.urgency == 1)).any():
-            self._suspects.append((windows.points[broke], windows.rows[broke], violation[broke]))
+        self.note_probed(windows, outcome)
 
     def review(self, mpc: KernelController) -> None:
         """Remember as failed some windows that broke a limit, if the MPC keeps it."""

@@ -25,11 +25,12 @@ from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.loss import Pass
 from vdp_control.learning.perceptron import Perceptron
 from vdp_control.learning.progress import TRAINING_SHARE, Progress
-from vdp_control.learning.rollouts import COST, PENALTY, Objective, Rollouts
+from vdp_control.learning.rollouts import COST, PENALTY, Objective, Rollouts, tracking_weights
 from vdp_control.learning.scaling import Scaling
 from vdp_control.learning.soap import Soap
 from vdp_control.learning.validation import Candidate, Validator
 from vdp_control.native.program import cores
+from vdp_control.network.projection import projected
 from vdp_control.scoring.failures import limit_crossing
 from vdp_control.scoring.judging import Trial
 
@@ -40,14 +41,16 @@ RATE = 5e-3
 """The learning rate at the start of a round. It falls to 0 over the last two thirds."""
 REVIEW, RENEWAL = 100, 500
 """After this many updates the MPC reviews the failures, and after this many all is drawn anew."""
-WINDOW = 1.2
+PROBING, PROBES = 8, 192
+ANCHOR = 0.0
+WINDOW, LONGEST, CAP = 1.2, 64, 3.0
 WIDEST_MARGIN = 0.02
 """The penalty starts at most this share of a quantity's width inside its limit, at first."""
 WIDENED = 3.0
 """A round starts with margins this many times as wide, whose penalty is smoother."""
 PENALTY_WEIGHT = 0.1
 """At first a step on a limit adds half of this to the loss, which is 2 for a usual window."""
-TRACKING_WEIGHT = 0.02
+TRACKING_WEIGHT = 0.01
 PRECISION = 1e-3
 """Tracking errors count down to the MPC's, or to this share of a range."""
 
@@ -69,11 +72,12 @@ class Improvement:
         self.validator, self.scaling, self.net = validator, scaling, net
         self.rng, self.progress = rng, progress
         problem = self.problem = scaling.problem
-        self.window = int(np.clip(WINDOW * problem.horizon, 24, 64))
+        self.window = int(np.clip(WINDOW * problem.horizon, 24, LONGEST))
         steps = validator.demonstrations.trial.steps
         self.experience = Experience(validator.situations, validator.region, steps, self.window, rng)
         self.theta, self.updates = net.initial(rng), 0
-        self.margins, self.at_rest, self.widening = margins, at_rest(problem), 1.0
+        self.margins, self.widening = margins, 1.0
+        self.fixed = at_rest(problem) | projected(problem)
 
     def run(self, samples: Labelled) -> Candidate:
         """Start from imitation of the samples, and return the best network of the rounds."""
@@ -104,19 +108,22 @@ class Improvement:
 
     def _imitate(self, samples: Labelled) -> None:
         self.progress.begin(f"training {self.net} to imitate the MPC")
-        examples = self.scaling.examples(samples.z, samples.u, samples.weight)
+        self.examples = self.scaling.examples(samples.z, samples.u, samples.weight)
         optimiser = Soap(self.net, self.theta)
         for update in range(IMITATION_UPDATES):
-            batch = examples[self.rng.integers(len(examples), size=IMITATION_BATCH)]
-            run = Pass(self.net, self.net.layers(self.theta.astype(np.float32)), batch)
-            optimiser.step(run.loss()[1].astype(float), _rate(update / IMITATION_UPDATES))
+            optimiser.step(self._imitation_gradient(IMITATION_BATCH), _rate(update / IMITATION_UPDATES))
             self.progress.tick()
+
+    def _imitation_gradient(self, n: int) -> Array:
+        """Return the gradient of the mean error in the commands of n random samples."""
+        batch = self.examples[self.rng.integers(len(self.examples), size=n)]
+        run = Pass(self.net, self.net.layers(self.theta.astype(np.float32)), batch)
+        return np.asarray(run.loss()[1] / n, float)
 
     def _first_objective(self) -> Objective:
         """Scale the loss by the costs of the first windows, and by the MPC's tracking."""
         problem, mpc = self.problem, self.validator.demonstrations.episodes
-        weights = np.zeros(problem.ny)
-        weights[problem.r_index] = problem.w_track[problem.r_index]
+        weights = tracking_weights(problem)
         usual = np.median(mpc.error[~mpc.diverged] ** 2 @ weights)
         least = (PRECISION * np.ptp(problem.y_range, axis=1)) ** 2 @ weights
         moves = any(reference.rate for reference in problem.references.values())
@@ -135,13 +142,19 @@ class Improvement:
             objective.margins = self._margins(WIDENED ** max(1 - 1.5 * done, 0))
             windows = experience.draw(BATCH)
             outcome = self.rollouts(self.theta, objective, windows)
-            self.optimiser.step(outcome.gradient, _rate(done))
+            gradient = outcome.gradient
+            if ANCHOR:
+                gradient = gradient + ANCHOR * self._imitation_gradient(IMITATION_BATCH // 2)
+            self.optimiser.step(gradient, _rate(done))
             experience.note(windows, outcome)
             if len(quiet := outcome.adjoints[outcome.scores[:, PENALTY] == 0]) > 4:
-                wanted = 3 * np.partition(quiet, int(0.8 * len(quiet)))[int(0.8 * len(quiet))]
+                wanted = CAP * np.partition(quiet, int(0.8 * len(quiet)))[int(0.8 * len(quiet))]
                 known = objective.largest_adjoint
                 objective.largest_adjoint = 0.95 * known + 0.05 * wanted if known < np.inf else wanted
             self.updates, update = self.updates + 1, update + 1
+            if self.margins.any() and not self.updates % PROBING:
+                untried = experience.untried(PROBING * PROBES)
+                experience.note_probed(untried, self.rollouts(self.theta, objective, untried, self.window // 3))
             if not self.updates % REVIEW:
                 experience.review(self.validator.mpc)
                 self.progress.tick(done=f"{done:.0%}")
@@ -152,9 +165,9 @@ class Improvement:
             done = max(update / updates, by_clock * (by_clock > 0.02 or updates == np.inf))
 
     def _margins(self, factor: float = 1.0) -> Array:
-        """A margin does not grow where the loop may rest, since the resting point is built in."""
+        """A margin does not grow where the graph has it built in: at rest, or in a projection."""
         factor *= self.widening
-        return np.asarray(self.margins * np.where(self.at_rest, min(factor, 1), factor))
+        return np.asarray(self.margins * np.where(self.fixed, min(factor, 1), factor))
 
     def _validate(self, samples: Labelled) -> Candidate:
         self.progress.begin("comparing the network with the MPC")
@@ -186,7 +199,9 @@ class Improvement:
         if broke > 2:
             self.objective.penalty_weight *= 1.5
         if checks[validation.TRACKING].ratio > 1 or astray > 2:
-            self.objective.tracking_weight *= 2
+            self.objective.tracking_weight *= 2.5
+        elif checks[validation.TRACKING].value < -0.2:
+            self.objective.tracking_weight /= 2
         for trial in candidate.failures:
             self._remember(trial, candidate)
 

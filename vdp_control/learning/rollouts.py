@@ -19,15 +19,17 @@ from vdp_control.learning.scaling import Scaling
 from vdp_control.native.lanes import LANES, InLanes, lanes
 from vdp_control.native.program import Program
 from vdp_control.native.symbolic import trace
+from vdp_control.network.projection import project, projected
 from vdp_control.problem.limits import clip_command
 from vdp_control.problem.maths import Maths
 from vdp_control.problem.problem import Problem
+from vdp_control.scoring.judging import BETWEEN_COMMANDS, tracked
 
 COST, TRACKING, PENALTY, VIOLATION, INTRUSION = range(SCORES := 5)
 """The scores of a window: the sums of its stage costs, of their part that is for references, and of
 its penalties; and the most that it exceeds a hard limit, and one of an output, in margins."""
-CHUNK = 32
-"""A thread takes this many windows at once, so that sums do not depend on the core count."""
+PARTS = 4
+"""A batch is shared out in this many parts, so that sums do not depend on the core count."""
 LEARNED = 0.6
 """The weights learn from this first share of a window. The rest shows what its commands lead to."""
 ESCAPED = 30.0
@@ -35,6 +37,9 @@ ESCAPED = 30.0
 BROKEN, AFTERWARDS = 1.0, 0.05
 """Once a window is this many margins past an output's limit, what follows counts only so much. A path
 through an obstacle then learns to stop short, and not to hurry on."""
+DAMP = 1.0
+BULGE_MARGIN = 0.025
+"""The margin, as a share of a range, to how far a certificate lets an output go between commands."""
 NARROWEST = 0.001
 """Beside a margin below this share of a range, an excess is measured in this share."""
 
@@ -64,7 +69,7 @@ class Objective:
 
 @dataclass(frozen=True)
 class Windows:
-    """A batch of n windows, a multiple of `CHUNK`."""
+    """A batch of n windows, a multiple of `PARTS` times `LANES`."""
 
     exogenous: Array
     """(any, nr + ns + 1): a row a step. The last column is not read."""
@@ -92,6 +97,13 @@ class Outcome:
     """(n, nx + nu): the state and the previous command at each window's stop."""
 
 
+def tracking_weights(problem: Problem) -> Array:
+    """Return the weights, (ny,), of the errors that can vanish: while references move, theirs."""
+    moves = any(reference.rate for reference in problem.references.values())
+    counted = np.isin(np.arange(problem.ny), problem.r_index) | (not moves)
+    return np.asarray(tracked(problem) * counted)
+
+
 def moving(problem: Problem) -> Array:
     """Tell which exogenous values move within a window, (nr + ns,), as 1 or 0."""
     motions = [*problem.references.values(), *problem.signals.values()]
@@ -106,25 +118,27 @@ class Rollouts:
         problem, none = scaling.problem, np.empty(0, np.int64)
         sizes = problem.nr + problem.ns + 1, problem.nx + problem.nu, SCORES + 1
         exogenous, starts, results = (np.empty((0, size)) for size in sizes)
-        self._programs = [Program(self._kernel.run, exogenous, starts, none, none, np.empty(0), results)]
+        program = Program(self._kernel.run, exogenous, starts, none, none, np.empty(0), results, 0)
+        self._programs = [program.clone() for _ in range(PARTS)]
 
-    def __call__(self, theta: Array, objective: Objective, windows: Windows) -> Outcome:
-        """Run the windows with the parameters `theta`, (p,)."""
-        kernel, settings, starts = self._kernel, objective.packed(), windows.points
-        reached, results = starts.copy(), np.empty((len(starts), SCORES + 1))
+    def __call__(self, theta: Array, objective: Objective, windows: Windows, probed: int = 0) -> Outcome:
+        """Run the windows with the parameters `theta`, (p,).
+
+        Given a number of `probed` steps, only those are run, and there is no gradient.
+        """
+        kernel, settings, n = self._kernel, objective.packed(), len(windows.rows)
+        reached, results = windows.points.copy(), np.empty((n, SCORES + 1))
         by_window = reached, windows.rows, windows.stops, windows.urgency, results
-        while len(self._programs) < len(starts) // CHUNK:
-            self._programs.append(self._programs[0].clone())
 
         def part(i: int) -> Array:
-            program, own = self._programs[i], slice(i * CHUNK, (i + 1) * CHUNK)
+            program, own = self._programs[i], slice(i * n // PARTS, (i + 1) * n // PARTS)
             kernel.network.pack(theta, program.view(kernel.network.weights))
             program.view(kernel.settings)[:] = settings
-            program(windows.exogenous, *(array[own] for array in by_window))
+            program(windows.exogenous, *(array[own] for array in by_window), probed)
             return kernel.network.unpack(program.view(kernel.network.gradient))
 
         mapped = self._pool.map if self._programs[0].compiled else map
-        gradient = sum(mapped(part, range(len(starts) // CHUNK))) / len(starts)
+        gradient = sum(mapped(part, range(PARTS))) / n
         return Outcome(np.asarray(gradient), results[:, :SCORES], results[:, SCORES], reached)
 
 
@@ -158,7 +172,7 @@ class _Kernel:
 
         p, w, y = nx + nu, (ahead + 1) * max(ne, 1), self.passes * nu
         self.observe = kernel(lambda _, p, w: self._inputs(p, w)[0], p, w)
-        self.command = kernel(lambda _, p, w, y: self._command(p, w, y)[1], p, w, y)
+        self.command = kernel(lambda _, p, w, y: self._command(p, w, y)[2], p, w, y)
         self.substep = kernel(lambda _, x, u, w: self._substep(x, u, w), nx, nu, w)
         self.score = kernel(self._add_scores, p, w, p, SCORES)
         self.weigh = kernel(self._weights, SCORES, 1)
@@ -167,7 +181,7 @@ class _Kernel:
         self.command_back = kernel(self._command_back, p, w, y, nu, nx, p)
         self.observe_back = kernel(self._observe_back, p, w, self.passes * self.nf, p, 4, 1)
 
-    def run(self, exogenous: Array, starts: Array, rows: Array, stops: Array, urgency: Array, results: Array) -> None:
+    def run(self, exogenous: Array, starts: Array, rows: Array, stops: Array, urgency: Array, results: Array, probed: int) -> None:
         self.network.gradient[:] = 0.0
         for first in range(0, len(starts), LANES):
             for lane in range(LANES):
@@ -175,11 +189,12 @@ class _Kernel:
                 self.urgency[0, lane] = urgency[first + lane]
                 for i in range(self.nx + self.nu):
                     self.p[0, i, lane] = starts[first + lane, i]
-                for k in range(len(self.told)):
+                for k in range(len(self.told) - (self.steps - probed if probed else 0)):
                     for j in range(self.ne):  # what jumps unannounced is held, as the MPC assumes
                         self.told[k, j, lane] = exogenous[row + k * self.moves[j], j]
-            steps = self._forward()
-            self._backward(steps)
+            steps = self._forward(probed or self.steps)
+            if not probed:
+                self._backward(steps)
             for lane in range(LANES):
                 stop = min(stops[first + lane], steps)
                 for i in range(self.nx + self.nu):
@@ -188,10 +203,10 @@ class _Kernel:
                     results[first + lane, i] = self.scores[steps, i, lane]
                 results[first + lane, SCORES] = self.largest[0, lane]
 
-    def _forward(self) -> int:
+    def _forward(self, steps: int) -> int:
         """Run four windows until they end, or one escapes. Return the steps taken."""
         nx, network, settings = self.nx, self.network, self.settings
-        for k in range(self.steps):
+        for k in range(steps):
             p, after, told = self.p[k], self.p[k + 1], self.told[k:]
             self.observe(settings, p, told, self.s)
             _to_rows(self.s, network.inputs[k], self.passes)
@@ -209,7 +224,7 @@ class _Kernel:
                     if not abs(after[i, lane] - self.p[0, i, lane]) < self.reach[i]:
                         return k
             self.score(settings, p, told, after, self.scores[k], self.scores[k + 1])
-        return self.steps
+        return steps
 
     def _backward(self, steps: int) -> None:
         nx, network, settings, λ = self.nx, self.network, self.settings, self.adjoint
@@ -243,12 +258,20 @@ class _Kernel:
             z[at] = told[ahead * self.ne + j]
         return self.scaling.symbolic_inputs(z)
 
-    def _command(self, p: ca.SX, told: ca.SX, y: ca.SX) -> tuple[ca.SX, ca.SX]:
-        """Return the command before and after it is clipped."""
+    def _command(self, p: ca.SX, told: ca.SX, y: ca.SX) -> tuple[ca.SX, ca.SX, ca.SX]:
+        """Return the command as the network wants it, as it is clipped, and as it is projected."""
+        problem, scaling = self.problem, self.scaling
         wanted = y[: self.nu] - y[self.nu :] if self.passes == 2 else y
-        wanted = self._inputs(p, told)[1] + ca.SX(self.scaling.u_scale) * wanted
-        bounds = self.problem.u_max_change.clip(max=1e100), *self.problem.u_limits.T
-        return wanted, clip_command(wanted, p[self.nx :], *map(ca.SX, bounds), ca.fmin, ca.fmax)
+        wanted = self._inputs(p, told)[1] + ca.SX(scaling.u_scale) * wanted
+        limits = [*map(ca.SX, (problem.u_max_change.clip(max=1e100), *problem.u_limits.T))]
+        least, most, clipped = (
+            clip_command(u, p[self.nx :], *limits, ca.fmin, ca.fmax) for u in (*limits[1:], wanted)
+        )
+        if scaling.projection is None:
+            return wanted, clipped, clipped
+        x, s, u, *bounds = map(ca.vertsplit, (p[: self.nx], self._row(told, 0)[1], clipped, least, most))
+        u = project(problem, scaling.projection, x, s, u, (bounds[0], bounds[1]), self.maths.functions)
+        return wanted, clipped, ca.vertcat(*u)
 
     def _substep(self, x: ca.SX, u: ca.SX, told: ca.SX) -> ca.SX:
         return self.maths.substep(x, u, self._row(told, 0)[1], self.problem.step / self.substeps)
@@ -259,15 +282,22 @@ class _Kernel:
         margins = ca.reshape(settings[5:], 2, problem.ny).T
         inner = ca.SX(problem.y_limits) + margins @ ca.diag(ca.SX([1, -1]))
         errors = maths.reachable_error(x, u, ref, s, inner)
-        tracking = sum(problem.w_track[i] * errors[i] ** 2 for i in problem.r_index.tolist())
+        tracking = ca.dot(ca.SX(tracking_weights(problem)), errors**2)
         y = maths.as_limited(maths.outputs_of_step(x, u, s, after[:nx], self._row(told, 1)[1]))
+        at_end, direct = maths.outputs(after[:nx], u, s), projected(problem)
         penalty, worst, intrusion = ca.SX(0), ca.SX(-1), ca.SX(-1)
         for i, side in np.argwhere(np.isfinite(problem.y_limits)).tolist():
-            unit = ca.fmax(margins[i, side], NARROWEST * np.ptp(problem.y_range[i]))
-            excess = (y[i] - problem.y_limits[i, side]) * (2 * side - 1) / unit
-            depth = ca.fmax(excess + margins[i, side] / unit, 0)
-            penalty, worst = penalty + 2 * ca.sqrt(4 + depth**2) - 4, ca.fmax(worst, excess)
-            intrusion = ca.fmax(intrusion, excess) if i >= nx else intrusion
+            limit, outward, width = problem.y_limits[i, side], 2 * side - 1, np.ptp(problem.y_range[i])
+            excesses = [((y[i] - limit) * outward, margins[i, side])]
+            if direct[i, side]:  # the command is held while the state moves on
+                bulge = (at_end[i] - limit) * outward - BETWEEN_COMMANDS * width
+                excesses.append((bulge, BULGE_MARGIN * width))
+            for excess, margin in excesses:
+                unit = ca.fmax(margin, NARROWEST * width * (1 + 9 * direct[i, side]))
+                depth = ca.fmax(excess + margin, 0) / unit
+                penalty, worst = penalty + 2 * ca.sqrt(4 + depth**2) - 4, ca.fmax(worst, excess / unit)
+            if i >= nx and not direct[i, side]:
+                intrusion = ca.fmax(intrusion, excess / unit)
         return ca.vertcat(maths.stage_cost(x, u, p[nx:], ref, s), tracking, penalty, worst, intrusion)
 
     def _add_scores(self, settings: ca.SX, p: ca.SX, told: ca.SX, after: ca.SX, so_far: ca.SX) -> ca.SX:
@@ -281,7 +311,8 @@ class _Kernel:
         broke = scores[INTRUSION] > BROKEN
         weights = ca.gradient(loss, scores)[:2] * (1 - broke)
         factor = ca.if_else(scores[PENALTY] > 0, urgency, 1)
-        return ca.vertcat(weights, penalty_weight * factor, cap * factor)
+        damping = ca.if_else(urgency > 1, 1, 1 + DAMP * ca.fmax(scores[VIOLATION] - 1, 0))
+        return ca.vertcat(weights, penalty_weight * factor / damping, cap * factor)
 
     def _score_back(
         self, settings: ca.SX, p: ca.SX, told: ca.SX, after: ca.SX, so_far: ca.SX, weights: ca.SX, λ: ca.SX
@@ -302,12 +333,12 @@ class _Kernel:
         self, _: ca.SX, p: ca.SX, told: ca.SX, y: ca.SX, by_u: ca.SX, by_x: ca.SX, by_p: ca.SX
     ) -> tuple[ca.SX, ...]:
         """A clipped command has no derivative, so one that should come back is told so anyway."""
-        wanted, u = self._command(p, told, y)
+        wanted, clipped, u = self._command(p, told, y)
         by_u = ca.if_else(ca.fabs(by_u) < 1e30, by_u, 0)
         by_y, more = ca.vertsplit(
             ca.jtimes(u, ca.vertcat(y, p), by_u, True), [0, y.numel(), y.numel() + p.numel()]
         )
-        by_y += ca.jtimes(wanted, y, by_u * ((wanted - u) * by_u > 0), True)
+        by_y += ca.jtimes(wanted, y, by_u * ((wanted - clipped) * by_u > 0), True)
         return by_y, by_p + more + ca.vertcat(by_x, ca.SX.zeros(self.nu))
 
     def _observe_back(

@@ -39,6 +39,7 @@ class Scaling:
     u_scale: Array
     rest: Rest | None
     keeps_limits: bool = False
+    projection: Array | None = None
 
     @classmethod
     def fitted(
@@ -104,6 +105,7 @@ class Scaling:
             rest=self.rest,
             features=self.features,
             trained_on=trained_on,
+            projection=self.projection,
         )
 
     def inputs(self, z: Array) -> tuple[Array, Array, Array]:

@@ -19,16 +19,24 @@ ANY_COMMAND, NEAR_THE_ENDS, HURRIED, HELD, FAR = 0.25, 0.4, 0.15, 0.1, 0.1
 of the ranges; whose smooth motions turn `HURRY` times as often, and so reach their `rate`; whose
 smooth motions stand still; and whose obstacles are up to `FARTHEST` times as far out."""
 HURRY, FARTHEST = 4, 20
+CORNERS = 8
+"""One in this many of the starts near the ends is a corner of the ranges."""
 RECORDED, SCATTER = 0.5, 0.05
 """This share of episodes starts at a trajectory's own states, give or take this share of a range."""
 
 
 class Situations:
-    """Draws episodes. Given `trajectories`, references and signals follow stretches of those."""
+    """Draws episodes. Given `trajectories`, references and signals follow stretches of those.
+
+    Attributes:
+        own: whether they do.
+        jumps: whether a random reference jumps.
+    """
 
     def __init__(self, problem: Problem, trajectories: Sequence[Trajectory] = ()) -> None:
         self.problem, self.own = problem, bool(trajectories)
         self._obstacles = [i - problem.nx for i in Features.of_mpc(problem).obstacles]
+        self.jumps = not self.own and any(not r.rate for r in problem.references.values())
         if self.own:
             lengths = np.array([len(trajectory.x) for trajectory in trajectories])
             self._table = np.vstack([np.hstack([t.x, t.exogenous]) for t in trajectories])
@@ -47,16 +55,8 @@ class Situations:
     def varied(self, n: int, steps: int, rng: np.random.Generator) -> Trial:
         """Draw n episodes among which the hard and the rare ones are common."""
         problem = self.problem
-        x, exogenous = draw_episodes(problem, n, steps, rng)
-        u_prev = np.tile(problem.u_start, (n, 1))
-        any_command, near_the_ends, hurried, held, far = (
-            np.flatnonzero(rng.random(n) < share)
-            for share in (ANY_COMMAND, NEAR_THE_ENDS, HURRIED, HELD, FAR)
-        )
-        u_prev[any_command] = rng.uniform(*problem.u_limits.T, u_prev[any_command].shape)
-        shares = rng.beta(0.5, 0.5, x[near_the_ends].shape)
-        x[near_the_ends] = problem.x_range[:, 0] + np.ptp(problem.x_range, axis=1) * shares
-
+        (x, u_prev), exogenous = self.varied_starts(n, rng), draw_episodes(problem, n, steps, rng)[1]
+        hurried, held, far = (np.flatnonzero(rng.random(n) < share) for share in (HURRIED, HELD, FAR))
         t = problem.step * np.arange(exogenous.shape[1])
         for j, motion in enumerate([*problem.references.values(), *problem.signals.values()]):
             if motion.rate and motion.hold:
@@ -68,6 +68,18 @@ class Situations:
         for j in self._obstacles:
             exogenous[far, :, j] += stretch * (exogenous[far, :1, j] - middle[j])
         return Trial(*self._with_own(x, exogenous, rng), steps, u_prev)
+
+    def varied_starts(self, n: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draw the states and the previous commands at which `varied` random episodes start."""
+        problem, shares = self.problem, rng.random((n, self.problem.nx))
+        any_command, near_the_ends = (
+            np.flatnonzero(rng.random(n) < share) for share in (ANY_COMMAND, NEAR_THE_ENDS)
+        )
+        u_prev = np.tile(problem.u_start, (n, 1))
+        u_prev[any_command] = rng.uniform(*problem.u_limits.T, u_prev[any_command].shape)
+        shares[near_the_ends] = np.sin(np.pi / 2 * shares[near_the_ends]) ** 2
+        shares[near_the_ends[::CORNERS]] = shares[near_the_ends[::CORNERS]].round()
+        return problem.x_range[:, 0] + np.ptp(problem.x_range, axis=1) * shares, u_prev
 
     def _with_own(self, x: Array, random: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """Replace the random motions (n, rows, nr + ns) by stretches of the user's trajectories.

@@ -15,8 +15,6 @@ SMALL = 1000
 """A network may grow to this many parameters in pursuit of `AIM`."""
 LADDER = (4, 2), (8, 2), (12, 2), (16, 2), (24, 2), (24, 3), (32, 3), (48, 3)
 """The widths and depths that are tried, in order."""
-CLOSED_LOOP = 32, 3
-"""The width and the depth of a network that is trained in closed loop."""
 MAX_PARAMETERS = 300_000
 
 
@@ -53,10 +51,10 @@ class TrainSettings(Section):
             )
         return nets
 
-    def for_closed_loop(self, inputs: int, outputs: int) -> Perceptron:
-        """Return the one network that is trained in closed loop."""
-        shape = {"width": self.width or CLOSED_LOOP[0]}
-        shape |= {} if self.width or self.depth else {"depth": CLOSED_LOOP[1]}
+    def for_closed_loop(self, inputs: int, outputs: int, *, small: bool) -> Perceptron:
+        """Return the one network that is trained in closed loop: `small`, if the law is smooth."""
+        width, depth = (24, 2) if small or self.width else (32, 3)
+        shape = {"width": self.width or width, "depth": self.depth or depth}
         return self.model_copy(update=shape).ladder(inputs, outputs)[0]
 
 

@@ -108,7 +108,7 @@ class Validator:
             wanted = final or drawn < FEW_EPISODES or result.ratio() <= 1
             return wanted and found.bad < ENOUGH_BAD and not self._progress.past()
 
-        if not self.situations.own and any(not r.rate for r in self.problem.references.values()):
+        if self.situations.jumps:
             self._progress.begin("seeking jumps of the reference that break a limit")
             result += Validation([self._jumps(policy, found, go_on)])
         self._progress.begin("running the episodes of the statistical certificate")

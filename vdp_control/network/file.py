@@ -27,7 +27,7 @@ from vdp_control.reading.files import bundled, write_atomically
 
 FORMAT_VERSION = 2
 READABLE = ("1", "2")
-"""The format versions that open. Version 2 adds the entry `features`, and a float64 input."""
+"""The format versions that open. Version 2 adds `features`, `projection` and a float64 input."""
 IR_VERSION, OPSET = 7, 13  # pinned, because an older runtime refuses a newer file
 MAX_BYTES = 2**26
 PREFIX = "vdp_control."  # of our keys in the ONNX metadata
@@ -40,6 +40,7 @@ class _Metadata(BaseModel):
     training: Json[dict[str, Any]]
     features: Json[list[tuple[str, FiniteFloat, FiniteFloat]] | None] = None
     rest: Json[dict[str, str] | None] = None
+    projection: Json[list[tuple[FiniteFloat, FiniteFloat]] | None] = None
     certificate: Json[dict[str, Any]] | None = None
 
 
@@ -149,6 +150,7 @@ def build_model(
         "format": str(FORMAT_VERSION),
         "problem": problem.to_yaml(),
         "rest": _json(network.rest),
+        "projection": _json(network.projection),
         "region": _json(region),
         "training": _json(training),
     }
@@ -192,6 +194,7 @@ def read_network(model: Model) -> Network:
     """
     graph = onnx.load_model_from_string(model.content).graph
     arrays = {t.name: numpy_helper.to_array(t).astype(float) for t in graph.initializer}
+    projection = model._metadata.projection
     layers = range(sum(name.startswith("weights_") for name in arrays))
     try:
         network = Network(
@@ -205,6 +208,7 @@ def read_network(model: Model) -> Network:
             rest=model._metadata.rest,
             features=_features_of(model),
             trained_on=model.feature_region,
+            projection=None if projection is None else np.array(projection),
         )
         problem, (low, high) = model.problem, model.region.T
         plain = translate(build_graph(problem, network), problem.nz, problem.nu)

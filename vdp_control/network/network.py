@@ -34,6 +34,8 @@ class Network:
         u_offset, u_scale: (nu,), in the units of the inputs. `rest` replaces `u_offset`.
         features: by default z itself.
         trained_on: the box, (features, 2), outside which the guard refuses the network.
+        projection: the distances, (ny, 2), by which the command is then kept inside the limits of
+            the outputs that use it. See `projection.project`.
     """
 
     weights: Sequence[Array]
@@ -46,3 +48,4 @@ class Network:
     rest: Rest | None = None
     features: Features | None = None
     trained_on: Array | None = None
+    projection: Array | None = None

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import onnx
 
+from vdp_control.arrays import Array
 from vdp_control.network.clipping import inner_limits
 from vdp_control.network.features import Features
 from vdp_control.network.network import Network, Rest
 from vdp_control.network.operations import Graph
+from vdp_control.network.projection import project
 from vdp_control.network.tensors import Tensor, joined, row_of
 from vdp_control.network.translation import FEATURES, translate
 from vdp_control.problem.limits import clip_command
@@ -41,7 +43,10 @@ def build_graph(problem: Problem, network: Network) -> onnx.GraphProto:
         z_rest = _resting_point(problem, network.rest, z)
         at_rest = features(z_rest) if features else z_rest
         y = (g(seen) - g(at_rest)) * u_scale + _u_prev(problem, z_rest)
-    return _clip(problem, y, z).as_output(problem.nu)
+    u = _clip(problem, y, z)
+    if network.projection is not None:
+        u = _project(problem, network.projection, u, z)
+    return u.as_output(problem.nu)
 
 
 def input_graph(features: Features, rest: Rest | None) -> Graph:
@@ -71,6 +76,16 @@ def _clip(problem: Problem, y: Tensor, z: Tensor) -> Tensor:
     change = y.constant(np.where(rated, problem.u_max_change, np.abs(bounds).max(axis=0)))
     clipped: Tensor = clip_command(y, u_prev, change, low, high, Tensor.smaller, Tensor.larger)
     return clipped
+
+
+def _project(problem: Problem, distances: Array, u: Tensor, z: Tensor) -> Tensor:
+    def columns(tensor: Tensor, indices: Array) -> list[Tensor]:
+        return [tensor.columns([i]).single() for i in indices.tolist()]
+
+    layout, inputs = problem.layout, np.arange(problem.nu)
+    x, signals = (columns(z, block.now(np.arange(problem.nz))) for block in (layout.x, layout.signals))
+    least, most = (columns(_clip(problem, 0 * u + end, z), inputs) for end in problem.u_limits.T)
+    return joined(project(problem, distances, x, signals, columns(u, inputs), (least, most), u.functions))
 
 
 def _resting_point(problem: Problem, rest: Rest, z: Tensor) -> Tensor:

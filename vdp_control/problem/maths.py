@@ -48,7 +48,7 @@ class Maths:
         tuning: Tuning | None = None,
         functions: Functions = SYMBOLIC_FUNCTIONS,
     ) -> None:
-        self._functions = functions
+        self.functions = functions
         self.problem, self.tuning = problem, tuning or Tuning.of(problem)
         values = ca.vertsplit(ca.SX(self.tuning.parameters)) if problem.parameters else []
         self._parameters = {
@@ -58,7 +58,7 @@ class Maths:
 
     def slope(self, x: ca.SX, u: ca.SX, s: ca.SX) -> ca.SX:
         """Return x', per second."""
-        return _column(self.problem.derivative(x, u, self._functions, self._parameters, s))
+        return _column(self.problem.derivative(x, u, self.functions, self._parameters, s))
 
     def substep(self, x: ca.SX, u: ca.SX, s: ca.SX, seconds: Any) -> ca.SX:
         """Return the state after one Runge-Kutta step."""
@@ -72,7 +72,7 @@ class Maths:
 
     def outputs(self, x: ca.SX, u: ca.SX, s: ca.SX) -> ca.SX:
         """Return y."""
-        values = self.problem.output_values(x, u, self._functions, self._parameters, s)
+        values = self.problem.output_values(x, u, self.functions, self._parameters, s)
         return ca.vertcat(x, _column(values))
 
     def outputs_of_step(self, x: ca.SX, u: ca.SX, s: ca.SX, x_next: ca.SX, s_next: ca.SX) -> ca.SX:
@@ -89,9 +89,9 @@ class Maths:
 
     def sensors(self, x: ca.SX, s: ca.SX) -> ca.SX:
         """Return what the sensors would read, without noise."""
-        values = self.problem.values(x, self.problem.u_trim, self._functions, self._parameters, s)
+        values = self.problem.values(x, self.problem.u_trim, self.functions, self._parameters, s)
         sensors = self.problem.sensors.values()
-        return _column([sensor.formula(values, self._functions) for sensor in sensors])
+        return _column([sensor.formula(values, self.functions) for sensor in sensors])
 
     def difference(self, a: ca.SX, b: ca.SX) -> ca.SX:
         """Return a - b for two states or two y, with angles taken the short way round."""
