@@ -19,6 +19,9 @@ from vdp_control.reading.files import check_distinct
     help="How far the closed-loop cost may be above the MPC's, as a share of it.",
 )
 @click.option(
+    "--target", type=float, show_default="0.001", help="Probability of a bad episode to get below."
+)
+@click.option(
     "--trajectories",
     metavar="CSV_OR_BAG",
     multiple=True,

@@ -7,29 +7,25 @@ other, and one whose imitation falls short, is learned from the cost of the clos
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError
-from vdp_control.learning.back_off import UNPRICED, back_off, by_name, tightened
 from vdp_control.learning.criteria import warn_of_misses
 from vdp_control.learning.curriculum import Curriculum
 from vdp_control.learning.demonstrations import Demonstrations
-from vdp_control.learning.improvement import WIDEST_MARGIN, Improvement
+from vdp_control.learning.improvement import improve
 from vdp_control.learning.labelling import Labeller, open_labeller
 from vdp_control.learning.ladder import Ladder
 from vdp_control.learning.progress import TRAINING_SHARE, Progress
 from vdp_control.learning.rest import RestFinder
-from vdp_control.learning.scaling import Scaling
 from vdp_control.learning.situations import Situations
 from vdp_control.learning.training_settings import DistillSettings
 from vdp_control.learning.validation import MOST_FALLBACKS, Candidate, Validator
 from vdp_control.network.features import Features
 from vdp_control.network.file import build_model
-from vdp_control.network.projection import projected
 from vdp_control.problem.checks import check_integration
 from vdp_control.problem.loading import load_problem
 from vdp_control.problem.problem import Problem
@@ -62,7 +58,7 @@ def distill(
         trajectories: CSV files or bags, whose references and signals replace the random ones.
         wiring: a wiring file, to read those bags from a robot's own topics.
         scheduler: the address of a Dask scheduler, whose workers then compute the labels.
-        options: those of `DistillSettings`: tolerance, cost_tolerance, width, depth, activation,
+        options: those of `DistillSettings`: tolerance, cost_tolerance, target, width, depth, activation,
             time_budget and seed.
     """
     settings = DistillSettings.read(options)
@@ -92,7 +88,7 @@ def _train(
     find_rest, features = RestFinder(problem, labeller, progress), Features.of_mpc(problem)
     progress.begin("running the MPC")
     demonstrations = Demonstrations.run(situations, labeller, rng, progress)
-    validator = Validator(situations, demonstrations, settings.cost_tolerance, rng, progress)
+    validator = Validator(situations, demonstrations, settings, rng, progress)
 
     imitator = None
     if settings.tolerance or (len(features.names) <= FEW_FEATURES and not situations.own):
@@ -107,16 +103,13 @@ def _train(
     progress.budget = settings.time_budget or SECONDS
     if imitator and progress.past(TRAINING_SHARE / 2):
         return validator, imitator
-    progress.begin("pricing the limits")
-    margins = back_off(demonstrations, labeller, settings.cost_tolerance, np.where(projected(problem), UNPRICED, WIDEST_MARGIN))
-    _log.debug("margins %s", by_name(problem, margins))
-    samples, rest = demonstrations.samples, find_rest(tightened(problem, margins), may_differ=True)
-    scaling = Scaling.fitted(features, samples.z, samples.u, rest, False)
-    if (distances := 2 * margins * projected(problem)).any():
-        scaling = replace(scaling, projection=distances)
-    net = settings.for_closed_loop(*scaling.shape, small=imitator is not None)
-    improved = Improvement(validator, scaling, net, margins, rng, progress).run(samples)
-    return validator, min(improved, imitator or improved, key=lambda best: best.validation.rank)
+    candidates = [imitator] if imitator else []
+    rounds = improve(validator, settings, labeller, find_rest, rng, progress, small=bool(imitator))
+    for candidate in rounds:
+        candidates.append(candidate)
+        if candidate.validation.ratio() <= 1:
+            break
+    return validator, min(reversed(candidates), key=lambda candidate: candidate.validation.rank)
 
 
 def _finish(
@@ -129,6 +122,7 @@ def _finish(
         "seed": settings.seed,
         "tolerance": settings.tolerance,
         "cost_tolerance": settings.cost_tolerance,
+        "target": settings.target,
         "out_of_time": progress.cut_short,
         "own_trajectories": validator.situations.own,
         "exact_rest": best.network.rest is not None,

@@ -77,7 +77,6 @@ def _eliminate(
 
     A root that is a number counts only between the bounds that `unknowns` gives.
     """
-    import sympy
 
     pending = [equation for equation in equations if equation.has(*unknowns)]
     pending.sort(key=lambda equation: len(equation.free_symbols & unknowns.keys()))

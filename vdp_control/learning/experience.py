@@ -3,24 +3,23 @@
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.control.controller import KernelController
 from vdp_control.learning import sampling
-from vdp_control.learning.rollouts import VIOLATION, Outcome, Windows, moving
+from vdp_control.learning.rollouts import VIOLATION, Outcome, Windows
 from vdp_control.learning.situations import Situations
-from vdp_control.scoring.judging import Trial, breaks_a_limit
+from vdp_control.scoring.failures import limit_crossing
+from vdp_control.scoring.judging import Trial
+from vdp_control.simulation.episodes import Episodes
 
 EPISODES, MOST_VALUES = 3000, 10**7
 """References and signals are drawn for this many episodes, or for as many as fit in these values."""
 FRESH, VISITED, CLOSE, FAILED = range(4)
 SHARES = 0.3, 0.3, 0.25, 0.15
 """A batch has these shares of new starts, of points that earlier windows reached, of windows that
-came close to a hard limit, and of those that broke one which the MPC keeps."""
+came close to a hard limit, and of those at which a validation failed."""
 KEPT = EPISODES, 4000, 1000, 1000
 """This many starts of each kind are remembered."""
 URGENCY = 3
 """The penalty counts this many times in a window that has failed."""
-REVIEWED = 40
-"""At each review, the MPC tries this many of the windows that broke a limit."""
 NEAR = -0.4, 1.0
 """A window is close to a limit if its worst excess, in margins, is between these."""
 HOPELESS = 4
@@ -65,7 +64,6 @@ class Experience:
         self._states = np.where(problem.x_periodic[:, None], [-np.inf, np.inf], region[: problem.nx])
         self._box = np.vstack([problem.x_range, problem.u_limits])
         self._starts = [_Starts(len(self._box), most) for most in KEPT]
-        self._suspects: list[tuple[Array, Array, Array]] = []
 
         # One table holds the episodes, and after them the rows ahead of each failed start.
         self._ahead = window + problem.layout.lookahead + 1
@@ -84,7 +82,6 @@ class Experience:
         self._episodes[:] = trial.exogenous
         for kind in (FRESH, VISITED, CLOSE):
             self._starts[kind].count = 0
-        self._suspects.clear()
         self._starts[FRESH].add(np.hstack([trial.starts, trial.u_prev]), length * np.arange(n))
 
     def draw(self, n: int) -> Windows:
@@ -92,12 +89,14 @@ class Experience:
         points, rows, rng = np.empty((n, len(self._box))), np.empty(n, np.int64), self._rng
         edges, urgency = np.round(n * np.cumsum([0, *SHARES])).astype(int).tolist(), np.ones(n)
         for kind, own in enumerate(map(slice, edges, edges[1:])):
-            source = self._starts[kind if self._starts[kind].count else FRESH]
+            source = self._starts[kind]
+            if not source.count:
+                source = self._starts[FRESH]
             picks = rng.integers(min(source.count, len(source.rows)), size=own.stop - own.start)
             points[own], rows[own] = source.points[picks], source.rows[picks]
+            if source is self._starts[FRESH] and not self._situations.own:
+                points[own] = np.hstack(self._situations.varied_starts(len(picks), rng))
             urgency[own] = URGENCY if source is self._starts[FAILED] else 1
-        if not self._situations.own:
-            points[: edges[1]] = np.hstack(self._situations.varied_starts(edges[1], rng))
         self._jitter(points[edges[CLOSE] :])
         stops = 1 + (self._window * rng.random(n) ** 1.5).astype(np.int64)
         return Windows(self._exogenous, points, rows, stops, urgency)
@@ -122,10 +121,8 @@ class Experience:
     def note_probed(self, windows: Windows, outcome: Outcome) -> None:
         """Remember the windows that came close to a limit, on either side."""
         violation = outcome.scores[:, VIOLATION]
-        near, broke = (NEAR[0] < violation) & (violation < NEAR[1]), violation > 0
+        near = (NEAR[0] < violation) & (violation < NEAR[1])
         self._starts[CLOSE].add(windows.points[near], windows.rows[near])
-        if (broke := broke & (windows.urgency == 1)).any():
-            self._suspects.append((windows.points[broke], windows.rows[broke], violation[broke]))
 
     def _jitter(self, points: Array) -> None:
         sizes = JITTER * self._rng.random((len(points), 1)) ** 2 * np.ptp(self._box, axis=1)
@@ -155,23 +152,15 @@ class Experience:
         self._starts[VISITED].add(outcome.reached[going], later[going])
         self.note_probed(windows, outcome)
 
-    def review(self, mpc: KernelController) -> None:
-        """Remember as failed some windows that broke a limit, if the MPC keeps it."""
-        if not self._suspects:
-            return
-        points, rows, violation = map(np.concatenate, zip(*self._suspects, strict=True))
-        self._suspects.clear()
-        picks = np.argsort(self._rng.exponential(size=len(rows)) * (violation + 1))[:REVIEWED]
-        problem = self._problem
-        ahead = np.arange(self._ahead)[:, None] * moving(problem)
-        exogenous = self._exogenous[rows[picks, None, None] + ahead, np.arange(ahead.shape[1])]
-        x, u_prev = np.hsplit(points[picks], [problem.nx])
-        trial = Trial(x, exogenous, problem.horizon // 2 + 1, u_prev)
-        kept = ~breaks_a_limit(mpc, trial, np.arange(len(picks)))
-        self.add_failures(points[picks][kept], exogenous[kept])
-
-    def add_failures(self, points: Array, exogenous: Array) -> None:
-        """Remember starts (n, nx + nu) that failed, each with the rows (n, any, nr + ns) ahead."""
-        places = self._starts[FAILED].places(len(points))
-        self._failures[places] = exogenous[:, np.arange(self._ahead).clip(max=exogenous.shape[1] - 1)]
-        self._starts[FAILED].add(points, self._first_failure + self._ahead * places)
+    def add_failures(self, trial: Trial, runs: Episodes) -> None:
+        """Start windows shortly before each run breaks a limit, or else half-way through it."""
+        layout, failed = self._problem.layout, self._starts[FAILED]
+        for e, exogenous in enumerate(trial.exogenous):
+            crossing = limit_crossing(self._problem, runs, e, exogenous, 0.0)
+            step = crossing[0] if crossing else np.sum(runs.codes[e] >= 0) // 2
+            firsts = np.maximum(step - self._window // np.array([2, 4, 8]), 0)
+            ahead = (firsts[:, None] + np.arange(self._ahead)).clip(max=len(exogenous) - 1)
+            z, places = runs.z[e, firsts], failed.places(len(firsts))
+            self._failures[places] = exogenous[ahead]
+            points = np.hstack([layout.x.of(z), layout.u_prev.of(z)])
+            failed.add(points, self._first_failure + self._ahead * places)

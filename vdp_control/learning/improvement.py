@@ -9,8 +9,8 @@ its failures join the training, and the weights of the loss are moved toward wha
 """
 
 import logging
-import time
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -19,99 +19,142 @@ from threadpoolctl import threadpool_limits
 
 from vdp_control.arrays import Array
 from vdp_control.learning import validation
-from vdp_control.learning.back_off import at_rest, by_name
+from vdp_control.learning.back_off import UNPRICED, at_rest, back_off, by_name, tightened
 from vdp_control.learning.experience import Experience
 from vdp_control.learning.labelled import Labelled
+from vdp_control.learning.labelling import Labeller
 from vdp_control.learning.loss import Pass
 from vdp_control.learning.perceptron import Perceptron
 from vdp_control.learning.progress import TRAINING_SHARE, Progress
-from vdp_control.learning.rollouts import COST, PENALTY, Objective, Rollouts, tracking_weights
+from vdp_control.learning.rest import RestFinder
+from vdp_control.learning.rollouts import COST, Objective, Rollouts, tracking_weights
 from vdp_control.learning.scaling import Scaling
 from vdp_control.learning.soap import Soap
+from vdp_control.learning.training_settings import DistillSettings
 from vdp_control.learning.validation import Candidate, Validator
 from vdp_control.native.program import cores
+from vdp_control.network.features import Features
 from vdp_control.network.projection import projected
-from vdp_control.scoring.failures import limit_crossing
-from vdp_control.scoring.judging import Trial
 
 IMITATION_UPDATES, IMITATION_BATCH = 1500, 512
 FIRST_ROUND, BATCH = 1500, 128
 """The first round has this many updates, each from this many windows."""
 RATE = 5e-3
 """The learning rate at the start of a round. It falls to 0 over the last two thirds."""
-REVIEW, RENEWAL = 100, 500
-"""After this many updates the MPC reviews the failures, and after this many all is drawn anew."""
-PROBING, PROBES = 8, 192
-ANCHOR = 0.0
-WINDOW, LONGEST, CAP = 1.2, 64, 3.0
+WINDOW, SHORTEST, LONGEST = 1.2, 24, 64
+"""A window lasts this many horizons, within these numbers of steps."""
+PROBING, PROBES = 8, 1536
+"""After so many updates, so many new starts are run for a third of a window, to find hard ones."""
+RENEWAL = 500
+"""After this many updates, the references and signals are drawn anew."""
 WIDEST_MARGIN = 0.02
 """The penalty starts at most this share of a quantity's width inside its limit, at first."""
 WIDENED = 3.0
 """A round starts with margins this many times as wide, whose penalty is smoother."""
-PENALTY_WEIGHT = 0.1
-"""At first a step on a limit adds half of this to the loss, which is 2 for a usual window."""
-TRACKING_WEIGHT = 0.01
+PENALTY_WEIGHT, TRACKING_WEIGHT = 0.1, 0.01
+"""Those of `Objective`, at first."""
 PRECISION = 1e-3
 """Tracking errors count down to the MPC's, or to this share of a range."""
+SETBACK, ANCHOR = 0.04, 30.0
+"""If a later round ends dearer than imitation by the first, as a share of the MPC's cost, training starts
+again with the errors of imitation in its loss, by the second weight. That happens where the law
+jumps, as a swing-up's does: the gradient does not see a jump, and leads into a poor minimum."""
 
 _log = logging.getLogger(__name__)
 
 
-class Improvement:
-    """Trains one shape of network until it passes the validator, or the time is up."""
+def improve(
+    validator: Validator,
+    settings: DistillSettings,
+    labeller: Labeller,
+    find_rest: RestFinder,
+    rng: np.random.Generator,
+    progress: Progress,
+    *,
+    small: bool = False,
+    recorded: Sequence[Labelled] = (),
+) -> Iterator[Candidate]:
+    """Yield ever better networks, for as long as the time budget allows.
+
+    They start from imitation of the validator's demonstrations, and of any `recorded` samples.
+    """
+    problem, demonstrations = validator.problem, validator.demonstrations
+    progress.begin("pricing the limits")
+    widest = np.where(projected(problem), UNPRICED, WIDEST_MARGIN)
+    margins = back_off(demonstrations, labeller, settings.cost_tolerance, widest)
+    rest = find_rest(tightened(problem, margins), may_differ=True)
+    samples = Labelled.joined([demonstrations.samples, *recorded])
+    scaling = Scaling.fitted(Features.of_mpc(problem), samples.z, samples.u, rest, False)
+    if (distances := 2 * margins * projected(problem)).any():
+        scaling = replace(scaling, projection=distances)
+    net = settings.for_closed_loop(*scaling.shape, small=small)
+    return _Improvement(validator, scaling, net, samples, margins, rng, progress).rounds()
+
+
+class _Improvement:
+    """Trains one shape of network, starting from imitation of the `samples`.
+
+    `margins`, (ny, 2), are the distances that it is to keep from the hard limits.
+    """
 
     def __init__(
         self,
         validator: Validator,
         scaling: Scaling,
         net: Perceptron,
+        samples: Labelled,
         margins: Array,
         rng: np.random.Generator,
         progress: Progress,
     ) -> None:
-        self.validator, self.scaling, self.net = validator, scaling, net
+        self.validator, self.scaling, self.net, self.samples = validator, scaling, net, samples
         self.rng, self.progress = rng, progress
         problem = self.problem = scaling.problem
-        self.window = int(np.clip(WINDOW * problem.horizon, 24, LONGEST))
+        self.examples = scaling.examples(samples.z, samples.u, samples.weight)
+        self.window = int(np.clip(WINDOW * problem.horizon, SHORTEST, LONGEST))
         steps = validator.demonstrations.trial.steps
         self.experience = Experience(validator.situations, validator.region, steps, self.window, rng)
-        self.theta, self.updates = net.initial(rng), 0
+        self.theta, self.updates, self.anchor = net.initial(rng), 0, 0.0
         self.margins, self.widening = margins, 1.0
-        self.fixed = at_rest(problem) | projected(problem)
+        self.built_in = at_rest(problem) | projected(problem)
 
-    def run(self, samples: Labelled) -> Candidate:
-        """Start from imitation of the samples, and return the best network of the rounds."""
+    def rounds(self) -> Iterator[Candidate]:
+        """Yield the stressed network after each round, until the time for training is up."""
+        progress = self.progress
         with threadpool_limits(1), ThreadPoolExecutor(cores()) as pool:
             compiling = pool.submit(Rollouts, self.scaling, self.net, self.window, pool)
-            self._imitate(samples)
-            self.progress.begin("compiling the closed loop's gradient")
+            self._imitate()
+            imitator, imitated = self._candidate(), self.theta.copy()
+            progress.begin("compiling the closed loop's gradient")
             self.rollouts = compiling.result()
             self.objective, self.optimiser = self._first_objective(), Soap(self.net, self.theta)
-            candidates: list[Candidate] = []
-            for seconds, updates in self._rounds():
-                self._train(updates, seconds)
-                candidates.append(self._validate(samples))
-                if candidates[-1].validation.ratio() <= 1 or self.progress.past(TRAINING_SHARE):
-                    break
-                self._adapt(candidates[-1])
-        return min(reversed(candidates), key=lambda candidate: candidate.validation.rank)
+            dearest = max(imitator.validation[validation.COST].value, 0) + SETBACK
+            updates, took = FIRST_ROUND, 0.0
+            while True:
+                began = progress.elapsed
+                left = TRAINING_SHARE * progress.budget - began
+                self._train(updates if left > 5 * took else math.inf, left)  # or no more would fit
+                candidate = self._candidate()
+                candidate = self.validator.stress(candidate, final=progress.past(TRAINING_SHARE))
+                _log.debug("%.0f s, %d updates, widening %.2f, pw %.2f tw %.3f anchor %.0f: %s %s %s", progress.elapsed, self.updates, self.widening, self.objective.penalty_weight, self.objective.tracking_weight, self.anchor, candidate.validation, candidate.validation.scores.get("rare_events"), [p for p in candidate.validation.places if "long" in p])
+                progress.report(f"{self.updates:,} updates: {candidate.validation.worst()}")
+                yield candidate
+                if progress.past(TRAINING_SHARE):
+                    return
+                set_back = took and candidate.validation[validation.COST].value > dearest
+                if set_back and not self.anchor:
+                    self.anchor, self.theta[:] = ANCHOR, imitated
+                    self.objective.penalty_weight, updates = PENALTY_WEIGHT / 4, updates // 2
+                else:
+                    self._adapt(candidate)
+                updates, took = 2 * updates, progress.elapsed - began
 
-    def _rounds(self) -> Iterator[tuple[float, float]]:
-        """Yield the seconds left for training and each round's updates, infinite for the last."""
-        updates, took = FIRST_ROUND, 0.0
-        while True:
-            left = TRAINING_SHARE * self.progress.budget - self.progress.elapsed
-            last = 5 * took > left  # this round and the next would not fit
-            began = time.monotonic()
-            yield left, np.inf if last else updates
-            updates, took = 2 * updates, time.monotonic() - began
-
-    def _imitate(self, samples: Labelled) -> None:
+    def _imitate(self) -> None:
         self.progress.begin(f"training {self.net} to imitate the MPC")
-        self.examples = self.scaling.examples(samples.z, samples.u, samples.weight)
         optimiser = Soap(self.net, self.theta)
         for update in range(IMITATION_UPDATES):
-            optimiser.step(self._imitation_gradient(IMITATION_BATCH), _rate(update / IMITATION_UPDATES))
+            gradient = self._imitation_gradient(IMITATION_BATCH)
+            optimiser.step(gradient, _rate(update / IMITATION_UPDATES))
             self.progress.tick()
 
     def _imitation_gradient(self, n: int) -> Array:
@@ -123,11 +166,11 @@ class Improvement:
     def _first_objective(self) -> Objective:
         """Scale the loss by the costs of the first windows, and by the MPC's tracking."""
         problem, mpc = self.problem, self.validator.demonstrations.episodes
+        moves = self.validator.situations.moves
         weights = tracking_weights(problem)
-        usual = np.median(mpc.error[~mpc.diverged] ** 2 @ weights)
+        usual = np.median(mpc.error[~mpc.diverged] ** 2 @ weights) * moves
         least = (PRECISION * np.ptp(problem.y_range, axis=1)) ** 2 @ weights
-        moves = any(reference.rate for reference in problem.references.values())
-        tracking = self.window * max(usual * moves, least) or 1.0
+        tracking = self.window * max(usual, least) or 1.0
         objective = Objective(1.0, tracking, self.margins, TRACKING_WEIGHT, PENALTY_WEIGHT)
         costs = self.rollouts(self.theta, objective, self.experience.draw(8 * BATCH)).scores[:, COST]
         objective.cost = float(costs.clip(max=np.quantile(costs, 0.9)).mean()) or 1.0
@@ -136,84 +179,70 @@ class Improvement:
     def _train(self, updates: float, seconds: float) -> None:
         """Take so many updates, or as many as fit in the seconds, as the learning rate falls."""
         self.progress.begin(f"training {self.net} in closed loop")
-        objective, experience, began = self.objective, self.experience, time.monotonic()
-        done, update = 0.0, 0
+        first, began, done = self.updates, self.progress.elapsed, 0.0
         while done < 1:
-            objective.margins = self._margins(WIDENED ** max(1 - 1.5 * done, 0))
-            windows = experience.draw(BATCH)
-            outcome = self.rollouts(self.theta, objective, windows)
-            gradient = outcome.gradient
-            if ANCHOR:
-                gradient = gradient + ANCHOR * self._imitation_gradient(IMITATION_BATCH // 2)
-            self.optimiser.step(gradient, _rate(done))
-            experience.note(windows, outcome)
-            if len(quiet := outcome.adjoints[outcome.scores[:, PENALTY] == 0]) > 4:
-                wanted = CAP * np.partition(quiet, int(0.8 * len(quiet)))[int(0.8 * len(quiet))]
-                known = objective.largest_adjoint
-                objective.largest_adjoint = 0.95 * known + 0.05 * wanted if known < np.inf else wanted
-            self.updates, update = self.updates + 1, update + 1
-            if self.margins.any() and not self.updates % PROBING:
-                untried = experience.untried(PROBING * PROBES)
-                experience.note_probed(untried, self.rollouts(self.theta, objective, untried, self.window // 3))
-            if not self.updates % REVIEW:
-                experience.review(self.validator.mpc)
-                self.progress.tick(done=f"{done:.0%}")
-            if not self.updates % RENEWAL:
-                experience.renew()
-            by_clock = (time.monotonic() - began) / max(seconds, 1e-9)
-            self.progress.cut_short |= by_clock > update / updates and by_clock > 0.02
-            done = max(update / updates, by_clock * (by_clock > 0.02 or updates == np.inf))
+            self.objective.margins = self._margins(WIDENED ** max(1 - 1.5 * done, 0))
+            self._update(_rate(done))
+            done = (self.updates - first) / updates
+            by_clock = (self.progress.elapsed - began) / max(seconds, 1e-9)
+            if by_clock > done + 0.1 or by_clock >= 1 or updates == math.inf:
+                done, self.progress.cut_short = by_clock, True
+            self.progress.tick(done=f"{min(done, 1):.0%}")
+
+    def _update(self, rate: float) -> None:
+        objective, experience = self.objective, self.experience
+        windows = experience.draw(BATCH)
+        outcome = self.rollouts(self.theta, objective, windows)
+        pull = self.anchor and self.anchor * self._imitation_gradient(2 * BATCH)
+        self.optimiser.step(outcome.gradient + pull, rate)
+        objective.follow(outcome)
+        experience.note(windows, outcome)
+        self.updates += 1
+        if self.margins.any() and not self.updates % PROBING:
+            untried = experience.untried(PROBES)
+            outcome = self.rollouts(self.theta, objective, untried, self.window // 3)
+            experience.note_probed(untried, outcome)
+        if not self.updates % RENEWAL:
+            experience.renew()
 
     def _margins(self, factor: float = 1.0) -> Array:
         """A margin does not grow where the graph has it built in: at rest, or in a projection."""
         factor *= self.widening
-        return np.asarray(self.margins * np.where(self.fixed, min(factor, 1), factor))
+        return np.asarray(self.margins * np.where(self.built_in, min(factor, 1), factor))
 
-    def _validate(self, samples: Labelled) -> Candidate:
+    def _candidate(self) -> Candidate:
         self.progress.begin("comparing the network with the MPC")
-        validator, theta = self.validator, self.theta.copy()
-        box = self.scaling.feature_box(np.vstack([samples.z[::2], self.experience.seen()]), validator.region)
+        seen = np.vstack([self.samples.z[::2], self.experience.seen()])
+        box = self.scaling.feature_box(seen, self.validator.region)
         record = {
             "recipe": "closed_loop",
             "hidden": list(self.net.hidden),
             "activation": self.net.activation,
-            "samples": len(samples),
+            "samples": len(self.samples),
             "closed_loop_steps": self.updates * BATCH * self.window,
             "back_off": by_name(self.problem, self._margins()),
         }
-        candidate = validator(self.scaling.network(self.net, theta, box), record)
-        candidate = validator.stress(candidate, final=self.progress.past(TRAINING_SHARE))
-        _log.debug("%.0f s, %d updates, margin %.4f, pw %.2f: %s %s", self.progress.elapsed, self.updates, self.widening, self.objective.penalty_weight, candidate.validation, candidate.validation.scores.get("rare_events"))
-        self.progress.report(f"{self.net}, {self.updates:,} updates: {candidate.validation.worst()}")
-        return candidate
+        return self.validator(self.scaling.network(self.net, self.theta.copy(), box), record)
 
     def _adapt(self, candidate: Candidate) -> None:
         """Spend what the cost has to spare on wider margins, and press on what is still missed."""
-        checks, cost = candidate.validation, candidate.validation[validation.COST]
-        rare = checks.scores["rare_events"]
+        checks, objective = candidate.validation, self.objective
+        cost, tracking, rare = checks[validation.COST], checks[validation.TRACKING], checks.scores["rare_events"]
         broke, astray = rare["broke_limits"] + rare["after_jumps"], rare["bad"] - rare["broke_limits"]
-        if cost.ratio > 1 and self.updates > FIRST_ROUND:
-            self.widening = max(0.75 * self.widening, 0.4)
+        if cost.ratio > 1 and cost.value > cost.limit / 2 and self.updates > FIRST_ROUND:
+            self.widening = max(0.7 * self.widening, 0.4)
         elif cost.ratio < 1 and broke:
             self.widening = min(self.widening / max(cost.ratio, 0.5), 4)
         if broke > 2:
-            self.objective.penalty_weight *= 1.5
-        if checks[validation.TRACKING].ratio > 1 or astray > 2:
-            self.objective.tracking_weight *= 2.5
-        elif checks[validation.TRACKING].value < -0.2:
-            self.objective.tracking_weight /= 2
+            objective.penalty_weight *= 1.5
+        if astray > 2 and self.anchor:
+            self.anchor *= 2
+        elif astray > 2 or tracking.ratio > 1 or checks[validation.COUNTEREXAMPLES].missed:
+            objective.tracking_weight *= 2.5
+        elif tracking.value < -0.2:
+            objective.tracking_weight /= 2
         for trial in candidate.failures:
-            self._remember(trial, candidate)
-
-    def _remember(self, trial: Trial, candidate: Candidate) -> None:
-        """Start windows shortly before each episode breaks a limit, or else half-way through it."""
-        layout, runs = self.problem.layout, trial.run(candidate.policy, keep=True)
-        for e, exogenous in enumerate(trial.exogenous):
-            crossing = limit_crossing(self.problem, runs, e, exogenous, 0.0)
-            k = crossing[0] if crossing else np.sum(runs.codes[e] >= 0) // 2
-            for first in np.maximum(k - self.window // np.array([2, 4, 8]), 0).tolist():
-                point = np.r_[layout.x.of(runs.z[e, first]), layout.u_prev.of(runs.z[e, first])]
-                self.experience.add_failures(point[None], exogenous[None, min(first, len(exogenous) - 1) :])
+            self.experience.add_failures(trial, trial.run(candidate.policy, keep=True))
 
 
 def _rate(done: float) -> float:

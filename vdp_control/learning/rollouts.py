@@ -37,11 +37,14 @@ ESCAPED = 30.0
 BROKEN, AFTERWARDS = 1.0, 0.05
 """Once a window is this many margins past an output's limit, what follows counts only so much. A path
 through an obstacle then learns to stop short, and not to hurry on."""
-DAMP = 1.0
+DAMPING = 0.3
+"""A window's penalty is divided by this for each margin that it goes past a limit, beyond the first.
+Such a window often has no way to keep the limit, and would drown those that have."""
 BULGE_MARGIN = 0.025
 """The margin, as a share of a range, to how far a certificate lets an output go between commands."""
-NARROWEST = 0.001
-"""Beside a margin below this share of a range, an excess is measured in this share."""
+NARROWEST, PROJECTED = 0.001, 0.01
+"""An excess is measured in margins, but in no less than the first share of a range. At a limit that
+the command is projected onto, it is measured in the second."""
 
 
 @dataclass
@@ -57,10 +60,17 @@ class Objective:
     """The same for its tracking cost, once the transient is over."""
     margins: Array
     """(ny, 2): how far inside each hard limit the penalty starts, in its quantity's units."""
-    tracking_weight: float = 0.0
-    penalty_weight: float = 0.05
+    tracking_weight: float
+    penalty_weight: float
+    """A step on a limit adds about half of this to the loss, which is 2 for a typical window."""
     largest_adjoint: float = np.inf
     """The adjoint is shortened to this length at each step, since it explodes where paths part."""
+
+    def follow(self, outcome: "Outcome") -> None:
+        """Keep `largest_adjoint` at three times what most windows reach that have no penalty."""
+        if len(quiet := np.sort(outcome.adjoints[outcome.scores[:, PENALTY] == 0])) > 4:
+            wanted, known = 3 * quiet[int(0.8 * len(quiet))], self.largest_adjoint
+            self.largest_adjoint = 0.95 * known + 0.05 * wanted if known < np.inf else wanted
 
     def packed(self) -> Array:
         scalars = [self.cost, self.tracking, self.tracking_weight, self.penalty_weight]
@@ -293,7 +303,7 @@ class _Kernel:
                 bulge = (at_end[i] - limit) * outward - BETWEEN_COMMANDS * width
                 excesses.append((bulge, BULGE_MARGIN * width))
             for excess, margin in excesses:
-                unit = ca.fmax(margin, NARROWEST * width * (1 + 9 * direct[i, side]))
+                unit = ca.fmax(margin, width * (PROJECTED if direct[i, side] else NARROWEST))
                 depth = ca.fmax(excess + margin, 0) / unit
                 penalty, worst = penalty + 2 * ca.sqrt(4 + depth**2) - 4, ca.fmax(worst, excess / unit)
             if i >= nx and not direct[i, side]:
@@ -311,7 +321,7 @@ class _Kernel:
         broke = scores[INTRUSION] > BROKEN
         weights = ca.gradient(loss, scores)[:2] * (1 - broke)
         factor = ca.if_else(scores[PENALTY] > 0, urgency, 1)
-        damping = ca.if_else(urgency > 1, 1, 1 + DAMP * ca.fmax(scores[VIOLATION] - 1, 0))
+        damping = ca.if_else(urgency > 1, 1, 1 + DAMPING * ca.fmax(scores[VIOLATION] - 1, 0))
         return ca.vertcat(weights, penalty_weight * factor / damping, cap * factor)
 
     def _score_back(

@@ -31,12 +31,14 @@ class Situations:
     Attributes:
         own: whether they do.
         jumps: whether a random reference jumps.
+        moves: whether a reference moves smoothly, or as the user says.
     """
 
     def __init__(self, problem: Problem, trajectories: Sequence[Trajectory] = ()) -> None:
         self.problem, self.own = problem, bool(trajectories)
         self._obstacles = [i - problem.nx for i in Features.of_mpc(problem).obstacles]
         self.jumps = not self.own and any(not r.rate for r in problem.references.values())
+        self.moves = self.own or any(r.rate for r in problem.references.values())
         if self.own:
             lengths = np.array([len(trajectory.x) for trajectory in trajectories])
             self._table = np.vstack([np.hstack([t.x, t.exogenous]) for t in trajectories])

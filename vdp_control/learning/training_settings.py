@@ -59,6 +59,12 @@ class TrainSettings(Section):
 
 
 class DistillSettings(TrainSettings):
-    """`cost_tolerance` is how far the closed-loop cost may be above the MPC's, as a share of it."""
+    """The options of `distill`.
+
+    Attributes:
+        cost_tolerance: how far the closed-loop cost may be above the MPC's, as a share of it.
+        target: the probability of a bad episode that a certificate is to get below.
+    """
 
     cost_tolerance: Positive = 0.01
+    target: Annotated[float, Field(ge=1e-6, lt=1)] = 1e-3

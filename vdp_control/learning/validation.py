@@ -16,6 +16,7 @@ from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.labelling import shared_mpc
 from vdp_control.learning.progress import Progress
 from vdp_control.learning.situations import Situations
+from vdp_control.learning.training_settings import DistillSettings
 from vdp_control.network.file import build_model
 from vdp_control.network.network import Network
 from vdp_control.problem.problem import Problem
@@ -63,7 +64,7 @@ class Validator:
         self,
         situations: Situations,
         demonstrations: Demonstrations,
-        cost_tolerance: float,
+        settings: DistillSettings,
         rng: np.random.Generator,
         progress: Progress,
     ) -> None:
@@ -72,10 +73,10 @@ class Validator:
             situations,
             demonstrations,
         )
-        self.cost_tolerance, self._rng, self._progress = cost_tolerance, rng, progress
+        self.cost_tolerance, self._rng, self._progress = settings.cost_tolerance, rng, progress
         self.region, self.mpc = demonstrations.region, shared_mpc(self.problem)
         self._commands = solved_steps(demonstrations.episodes)
-        self.rehearsal = Rehearsal(self.mpc, situations.to_track)
+        self.rehearsal = Rehearsal(self.mpc, situations.to_track, settings.target)
 
     def __call__(self, network: Network, record: dict[str, Any]) -> Candidate:
         """Compare the network's cost and tracking with the MPC's, which is quick."""
@@ -84,7 +85,7 @@ class Validator:
         loop = ClosedLoop(problem, mpc, trial.run(policy, keep=True))
         fair = ~(mpc.diverged if mpc.broke_limit.all() else mpc.broke_limit)
         checks = [_excess(COST, loop.network.cost[fair], mpc.cost[fair], self.cost_tolerance)]
-        if self.situations.own or any(reference.rate for reference in problem.references.values()):
+        if self.situations.moves:
             checks.append(Check(TRACKING, np.nan_to_num(loop.tracking_ratio - 1), TRACKING_TOLERANCE))
         crossings = len(loop.violations) + loop.diverged
         checks.append(Check("the count of episodes that cross a limit", crossings, 0.5, Priority.AIM))
@@ -105,7 +106,7 @@ class Validator:
 
         def go_on(drawn: int) -> bool:
             self._progress.tick(episodes=drawn, bad=found.bad)
-            wanted = final or drawn < FEW_EPISODES or result.ratio() <= 1
+            wanted = final or drawn < FEW_EPISODES or not result.missed
             return wanted and found.bad < ENOUGH_BAD and not self._progress.past()
 
         if self.situations.jumps:
@@ -178,10 +179,10 @@ def command_errors(policy: Policy, samples: Labelled) -> CommandErrors:
 
 
 def _excess(name: str, ours: Array, theirs: Array, limit: float) -> Check:
-    """Check the network's total over the MPC's, less 1, with three standard errors to spare."""
+    """Check the network's total over the MPC's, less 1, with two standard errors to spare."""
     extra, total = ours - theirs, theirs.sum() or 1.0
     spread = extra.std() * math.sqrt(len(extra)) if np.isfinite(extra).all() else 0.0
-    return Check(name, extra.sum() / total, limit, uncertainty=3 * spread / total)
+    return Check(name, extra.sum() / total, limit, uncertainty=2 * spread / total)
 
 
 def _point(problem: Problem, x: Array) -> str:

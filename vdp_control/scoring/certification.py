@@ -126,16 +126,16 @@ def certify(policy: Policy, *, progress: bool = False, **options: Any) -> Certif
 
 
 class Rehearsal:
-    """What `certify` does by default, short of the proof, for a trainer that must pass it.
+    """What `certify` does given only a `target`, short of the proof, for a trainer that must pass it.
 
     Attributes:
         episodes, steps: how many episodes there are, and of how many steps.
         target, confidence: of the bound.
     """
 
-    def __init__(self, mpc: KernelController, draw: Draw) -> None:
+    def __init__(self, mpc: KernelController, draw: Draw, target: float) -> None:
         """`draw` gives the episodes: for those of `certify`, as `tracking_trial` does."""
-        self._mpc, self._draw, self._settings = mpc, draw, CertifySettings()
+        self._mpc, self._draw, self._settings = mpc, draw, CertifySettings(target=target)
         self.target, self.confidence = self._settings.target, self._settings.confidence
         self.steps = round(_steps(mpc.problem, self._settings))
         self.episodes = episodes_needed(self.target, self.confidence, ALLOWED)
