@@ -34,16 +34,24 @@ def back_off(
 ) -> Array:
     """Return the distance to keep from each hard limit, (ny, 2), in its quantity's units.
 
-    None is over the share `widest`, () or (ny, 2), of a state's width in the region, or of an output's range.
+    None is over the share `widest`, () or (ny, 2), of its entry of `widths`.
     """
     problem, region = demonstrations.problem, demonstrations.region
-    widths = np.diff(np.vstack([region[problem.layout.x.span], problem.y_range[problem.nx :]]))
-    widths = np.minimum(widths, np.diff(problem.y_limits)) * _passable(problem, region)
-    roots = np.sqrt(_extra_costs(demonstrations, PROBE * widths * (widest > UNPRICED), labeller) / PROBE) + 1e-9
+    units = widths(problem, region)
+    roots = np.sqrt(_extra_costs(demonstrations, PROBE * units * (widest > UNPRICED), labeller) / PROBE) + 1e-9
     # This sharing of the cost makes the sum of the margins' reciprocals least.
     shares = COST_SHARE * cost_tolerance / (roots * roots.sum())
     most = np.where(at_rest(problem), np.minimum(AT_REST, widest), widest)
-    return np.asarray(widths * np.minimum(shares[:, None], most))
+    return np.asarray(units * np.minimum(shares[:, None], most))
+
+
+def widths(problem: Problem, region: Array) -> Array:
+    """Return what a back-off is a share of, (ny, 2), and 0 where there is no limit to pass.
+
+    That is a state's width in the region (nz, 2), or an output's range, if the limits allow it.
+    """
+    sizes = np.diff(np.vstack([region[problem.layout.x.span], problem.y_range[problem.nx :]]))
+    return np.asarray(np.minimum(sizes, np.diff(problem.y_limits)) * _passable(problem, region))
 
 
 def at_rest(problem: Problem) -> Array:

@@ -152,11 +152,13 @@ class Experience:
         self._starts[VISITED].add(outcome.reached[going], later[going])
         self.note_probed(windows, outcome)
 
-    def add_failures(self, trial: Trial, runs: Episodes) -> None:
-        """Start windows shortly before each run breaks a limit, or else half-way through it."""
+    def add_failures(self, trial: Trial, runs: Episodes, *, stalls: bool) -> None:
+        """Start windows shortly before each run breaks a limit or, for `stalls`, half-way through it."""
         layout, failed = self._problem.layout, self._starts[FAILED]
         for e, exogenous in enumerate(trial.exogenous):
             crossing = limit_crossing(self._problem, runs, e, exogenous, 0.0)
+            if not (crossing or stalls):
+                continue
             step = crossing[0] if crossing else np.sum(runs.codes[e] >= 0) // 2
             firsts = np.maximum(step - self._window // np.array([2, 4, 8]), 0)
             ahead = (firsts[:, None] + np.arange(self._ahead)).clip(max=len(exogenous) - 1)

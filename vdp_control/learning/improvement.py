@@ -5,7 +5,7 @@ need not follow the jumps of the MPC's law, and can do better than an MPC that i
 short-sighted. A penalty that starts a little inside each hard limit keeps it there.
 
 The work goes in rounds, each twice as long as the one before. After each, the network is validated,
-its failures join the training, and the weights of the loss are moved toward what is still missed.
+its failures join the training, and `Emphasis` moves the loss toward what is still missed.
 """
 
 import logging
@@ -18,8 +18,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from vdp_control.arrays import Array
-from vdp_control.learning import validation
-from vdp_control.learning.back_off import UNPRICED, at_rest, back_off, by_name, tightened
+from vdp_control.learning.back_off import UNPRICED, back_off, by_name, tightened
+from vdp_control.learning.emphasis import WIDEST_MARGIN, Emphasis
 from vdp_control.learning.experience import Experience
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.labelling import Labeller
@@ -35,30 +35,23 @@ from vdp_control.learning.validation import Candidate, Validator
 from vdp_control.native.program import cores
 from vdp_control.network.features import Features
 from vdp_control.network.projection import projected
+from vdp_control.scoring.judging import tracked
 
 IMITATION_UPDATES, IMITATION_BATCH = 1500, 512
 FIRST_ROUND, BATCH = 1500, 128
 """The first round has this many updates, each from this many windows."""
 RATE = 5e-3
-"""The learning rate at the start of a round. It falls to 0 over the last two thirds."""
-WINDOW, SHORTEST, LONGEST = 1.2, 24, 64
-"""A window lasts this many horizons, within these numbers of steps."""
+"""The learning rate at the start of a round."""
+WINDOW, TURNING_WINDOW, SHORTEST, LONGEST = 1.2, 1.6, 24, 64
+"""A window lasts so many horizons, or if the cost weighs an angle so many, within these steps."""
 PROBING, PROBES = 8, 1536
 """After so many updates, so many new starts are run for a third of a window, to find hard ones."""
 RENEWAL = 500
 """After this many updates, the references and signals are drawn anew."""
-WIDEST_MARGIN = 0.02
-"""The penalty starts at most this share of a quantity's width inside its limit, at first."""
-WIDENED = 3.0
-"""A round starts with margins this many times as wide, whose penalty is smoother."""
-PENALTY_WEIGHT, TRACKING_WEIGHT = 0.1, 0.01
-"""Those of `Objective`, at first."""
 PRECISION = 1e-3
 """Tracking errors count down to the MPC's, or to this share of a range."""
-SETBACK, ANCHOR = 0.04, 30.0
-"""If a later round ends dearer than imitation by the first, as a share of the MPC's cost, training starts
-again with the errors of imitation in its loss, by the second weight. That happens where the law
-jumps, as a swing-up's does: the gradient does not see a jump, and leads into a poor minimum."""
+ANCHORED_ROUND, ANCHORED_RATE = 3000, 2e-3
+"""Once the network is anchored (see `Emphasis`), every round has this length and this rate."""
 
 _log = logging.getLogger(__name__)
 
@@ -111,50 +104,52 @@ class _Improvement:
         self.rng, self.progress = rng, progress
         problem = self.problem = scaling.problem
         self.examples = scaling.examples(samples.z, samples.u, samples.weight)
-        self.window = int(np.clip(WINDOW * problem.horizon, SHORTEST, LONGEST))
+        horizons = TURNING_WINDOW if tracked(problem)[problem.y_angle].any() else WINDOW
+        self.window = int(np.clip(horizons * problem.horizon, SHORTEST, LONGEST))
         steps = validator.demonstrations.trial.steps
         self.experience = Experience(validator.situations, validator.region, steps, self.window, rng)
-        self.theta, self.updates, self.anchor = net.initial(rng), 0, 0.0
-        self.margins, self.widening = margins, 1.0
-        self.built_in = at_rest(problem) | projected(problem)
+        self.theta, self.updates, self.margins = net.initial(rng), 0, margins
 
     def rounds(self) -> Iterator[Candidate]:
         """Yield the stressed network after each round, until the time for training is up."""
-        progress = self.progress
+        progress, validator = self.progress, self.validator
         with threadpool_limits(1), ThreadPoolExecutor(cores()) as pool:
             compiling = pool.submit(Rollouts, self.scaling, self.net, self.window, pool)
             self._imitate()
-            imitator, imitated = self._candidate(), self.theta.copy()
+            imitator, kept = self._candidate(self.margins), self.theta.copy()
             progress.begin("compiling the closed loop's gradient")
-            self.rollouts = compiling.result()
-            self.objective, self.optimiser = self._first_objective(), Soap(self.net, self.theta)
-            dearest = max(imitator.validation[validation.COST].value, 0) + SETBACK
+            self.rollouts, self.optimiser = compiling.result(), Soap(self.net, self.theta)
+            objective = self._first_objective()
+            emphasis = Emphasis(self.problem, validator.region, objective, imitator.validation)
             updates, took = FIRST_ROUND, 0.0
             while True:
                 began = progress.elapsed
                 left = TRAINING_SHARE * progress.budget - began
-                self._train(updates if left > 5 * took else math.inf, left)  # or no more would fit
-                candidate = self._candidate()
-                candidate = self.validator.stress(candidate, final=progress.past(TRAINING_SHARE))
-                _log.debug("%.0f s, %d updates, widening %.2f, pw %.2f tw %.3f anchor %.0f: %s %s %s", progress.elapsed, self.updates, self.widening, self.objective.penalty_weight, self.objective.tracking_weight, self.anchor, candidate.validation, candidate.validation.scores.get("rare_events"), [p for p in candidate.validation.places if "long" in p])
+                last = left < (2 if emphasis.anchor else 5) * took  # another round would not fit
+                self._train(emphasis, math.inf if last else updates, left)
+                final = progress.past(TRAINING_SHARE)
+                candidate = validator.stress(self._candidate(emphasis.margins()), final=final)
+                _log.debug("%.0f s, %d updates, %s, pw %.2f tw %.3f anchor %.0f: %s %s %s", progress.elapsed, self.updates, np.round([*candidate.record["back_off"].values()], 3), objective.penalty_weight, objective.tracking_weight, emphasis.anchor, candidate.validation, candidate.validation.scores.get("rare_events"), [p for p in candidate.validation.places if "long" in p])
                 progress.report(f"{self.updates:,} updates: {candidate.validation.worst()}")
                 yield candidate
                 if progress.past(TRAINING_SHARE):
                     return
-                set_back = took and candidate.validation[validation.COST].value > dearest
-                if set_back and not self.anchor:
-                    self.anchor, self.theta[:] = ANCHOR, imitated
-                    self.objective.penalty_weight, updates = PENALTY_WEIGHT / 4, updates // 2
-                else:
-                    self._adapt(candidate)
-                updates, took = 2 * updates, progress.elapsed - began
+                if emphasis.answer(candidate.validation):
+                    kept = self.theta.copy()
+                    for trial in candidate.failures:
+                        runs = trial.run(candidate.policy, keep=True)
+                        self.experience.add_failures(trial, runs, stalls=not emphasis.anchor)
+                elif emphasis.anchor:
+                    self.theta[:] = kept
+                updates = ANCHORED_ROUND if emphasis.anchor else 2 * updates
+                took = progress.elapsed - began
 
     def _imitate(self) -> None:
         self.progress.begin(f"training {self.net} to imitate the MPC")
         optimiser = Soap(self.net, self.theta)
         for update in range(IMITATION_UPDATES):
             gradient = self._imitation_gradient(IMITATION_BATCH)
-            optimiser.step(gradient, _rate(update / IMITATION_UPDATES))
+            optimiser.step(gradient, RATE * _rate(update / IMITATION_UPDATES))
             self.progress.tick()
 
     def _imitation_gradient(self, n: int) -> Array:
@@ -171,29 +166,29 @@ class _Improvement:
         usual = np.median(mpc.error[~mpc.diverged] ** 2 @ weights) * moves
         least = (PRECISION * np.ptp(problem.y_range, axis=1)) ** 2 @ weights
         tracking = self.window * max(usual, least) or 1.0
-        objective = Objective(1.0, tracking, self.margins, TRACKING_WEIGHT, PENALTY_WEIGHT)
+        objective = Objective(1.0, tracking, self.margins)
         costs = self.rollouts(self.theta, objective, self.experience.draw(8 * BATCH)).scores[:, COST]
         objective.cost = float(costs.clip(max=np.quantile(costs, 0.9)).mean()) or 1.0
         return objective
 
-    def _train(self, updates: float, seconds: float) -> None:
+    def _train(self, emphasis: Emphasis, updates: float, seconds: float) -> None:
         """Take so many updates, or as many as fit in the seconds, as the learning rate falls."""
         self.progress.begin(f"training {self.net} in closed loop")
         first, began, done = self.updates, self.progress.elapsed, 0.0
         while done < 1:
-            self.objective.margins = self._margins(WIDENED ** max(1 - 1.5 * done, 0))
-            self._update(_rate(done))
+            emphasis.objective.margins = emphasis.margins(done)
+            self._update(emphasis, _rate(done) * (ANCHORED_RATE if emphasis.anchor else RATE))
             done = (self.updates - first) / updates
             by_clock = (self.progress.elapsed - began) / max(seconds, 1e-9)
             if by_clock > done + 0.1 or by_clock >= 1 or updates == math.inf:
                 done, self.progress.cut_short = by_clock, True
             self.progress.tick(done=f"{min(done, 1):.0%}")
 
-    def _update(self, rate: float) -> None:
-        objective, experience = self.objective, self.experience
+    def _update(self, emphasis: Emphasis, rate: float) -> None:
+        objective, experience = emphasis.objective, self.experience
         windows = experience.draw(BATCH)
         outcome = self.rollouts(self.theta, objective, windows)
-        pull = self.anchor and self.anchor * self._imitation_gradient(2 * BATCH)
+        pull = emphasis.anchor and emphasis.anchor * self._imitation_gradient(2 * BATCH)
         self.optimiser.step(outcome.gradient + pull, rate)
         objective.follow(outcome)
         experience.note(windows, outcome)
@@ -205,12 +200,7 @@ class _Improvement:
         if not self.updates % RENEWAL:
             experience.renew()
 
-    def _margins(self, factor: float = 1.0) -> Array:
-        """A margin does not grow where the graph has it built in: at rest, or in a projection."""
-        factor *= self.widening
-        return np.asarray(self.margins * np.where(self.built_in, min(factor, 1), factor))
-
-    def _candidate(self) -> Candidate:
+    def _candidate(self, margins: Array) -> Candidate:
         self.progress.begin("comparing the network with the MPC")
         seen = np.vstack([self.samples.z[::2], self.experience.seen()])
         box = self.scaling.feature_box(seen, self.validator.region)
@@ -220,30 +210,11 @@ class _Improvement:
             "activation": self.net.activation,
             "samples": len(self.samples),
             "closed_loop_steps": self.updates * BATCH * self.window,
-            "back_off": by_name(self.problem, self._margins()),
+            "back_off": by_name(self.problem, margins),
         }
         return self.validator(self.scaling.network(self.net, self.theta.copy(), box), record)
 
-    def _adapt(self, candidate: Candidate) -> None:
-        """Spend what the cost has to spare on wider margins, and press on what is still missed."""
-        checks, objective = candidate.validation, self.objective
-        cost, tracking, rare = checks[validation.COST], checks[validation.TRACKING], checks.scores["rare_events"]
-        broke, astray = rare["broke_limits"] + rare["after_jumps"], rare["bad"] - rare["broke_limits"]
-        if cost.ratio > 1 and cost.value > cost.limit / 2 and self.updates > FIRST_ROUND:
-            self.widening = max(0.7 * self.widening, 0.4)
-        elif cost.ratio < 1 and broke:
-            self.widening = min(self.widening / max(cost.ratio, 0.5), 4)
-        if broke > 2:
-            objective.penalty_weight *= 1.5
-        if astray > 2 and self.anchor:
-            self.anchor *= 2
-        elif astray > 2 or tracking.ratio > 1 or checks[validation.COUNTEREXAMPLES].missed:
-            objective.tracking_weight *= 2.5
-        elif tracking.value < -0.2:
-            objective.tracking_weight /= 2
-        for trial in candidate.failures:
-            self.experience.add_failures(trial, trial.run(candidate.policy, keep=True))
-
 
 def _rate(done: float) -> float:
-    return RATE * min(1.5 * (1 - done), 1)
+    """Return the share of the full learning rate, which falls to 0 over the last two thirds."""
+    return min(1.5 * (1 - done), 1)

@@ -30,16 +30,11 @@ COST, TRACKING, PENALTY, VIOLATION, INTRUSION = range(SCORES := 5)
 its penalties; and the most that it exceeds a hard limit, and one of an output, in margins."""
 PARTS = 4
 """A batch is shared out in this many parts, so that sums do not depend on the core count."""
-LEARNED = 0.6
-"""The weights learn from this first share of a window. The rest shows what its commands lead to."""
 ESCAPED = 30.0
 """A window ends early once a state is this many range widths from where it started."""
 BROKEN, AFTERWARDS = 1.0, 0.05
 """Once a window is this many margins past an output's limit, what follows counts only so much. A path
 through an obstacle then learns to stop short, and not to hurry on."""
-DAMPING = 0.3
-"""A window's penalty is divided by this for each margin that it goes past a limit, beyond the first.
-Such a window often has no way to keep the limit, and would drown those that have."""
 BULGE_MARGIN = 0.025
 """The margin, as a share of a range, to how far a certificate lets an output go between commands."""
 NARROWEST, PROJECTED = 0.001, 0.01
@@ -60,9 +55,14 @@ class Objective:
     """The same for its tracking cost, once the transient is over."""
     margins: Array
     """(ny, 2): how far inside each hard limit the penalty starts, in its quantity's units."""
-    tracking_weight: float
-    penalty_weight: float
+    tracking_weight: float = 0.01
+    penalty_weight: float = 0.1
     """A step on a limit adds about half of this to the loss, which is 2 for a typical window."""
+    damping: float = 0.3
+    """A window's penalty fades at this rate for each margin by which it breaks a limit, beyond the
+    first. Such a window often has no way to keep the limit, and would drown those that have."""
+    learned: float = 0.6
+    """The weights learn from this first share of a window. The rest shows what that leads to."""
     largest_adjoint: float = np.inf
     """The adjoint is shortened to this length at each step, since it explodes where paths part."""
 
@@ -73,8 +73,12 @@ class Objective:
             self.largest_adjoint = 0.95 * known + 0.05 * wanted if known < np.inf else wanted
 
     def packed(self) -> Array:
-        scalars = [self.cost, self.tracking, self.tracking_weight, self.penalty_weight]
-        return np.array([*scalars, self.largest_adjoint, *self.margins.ravel()])
+        """Return the kernel's `settings`: the `_SCALARS`, then the margins."""
+        return np.array([*(getattr(self, name) for name in _SCALARS), *self.margins.ravel()])
+
+
+_SCALARS = "cost", "tracking", "tracking_weight", "penalty_weight", "damping", "largest_adjoint", "learned"
+_LEARNED = _SCALARS.index("learned")
 
 
 @dataclass(frozen=True)
@@ -160,9 +164,9 @@ class _Kernel:
         self.scaling, self.maths, self.steps = scaling, Maths(problem), steps
         nx, nu, ne = self.nx, self.nu, self.ne = problem.nx, problem.nu, problem.nr + problem.ns
         self.passes, self.nf = 1 + (scaling.rest is not None), net.sizes[0]
-        self.substeps, self.learned = problem.substeps, int(LEARNED * steps)
+        self.substeps = problem.substeps
         self.network = Backpropagation(net, steps, self.passes * LANES)
-        self.settings = np.zeros(5 + 2 * problem.ny)
+        self.settings = np.zeros(len(_SCALARS) + 2 * problem.ny)
         self.moves = moving(problem)
         self.reach = constant(ESCAPED * np.ptp(problem.x_range, axis=1))
 
@@ -250,7 +254,7 @@ class _Kernel:
                 self.substep_back(settings, x, after[nx:], told, λ, self.by_u, λ, self.by_u)
             self.command_back(settings, p, told, self.y[k], self.by_u, λ, self.by_p, self.by_y, λ)
             _to_rows(self.by_y, network.by_output, self.passes)
-            network.backward(k, k < self.learned)
+            network.backward(k, k + 1 <= settings[_LEARNED] * self.steps)
             _to_lanes(network.by_input, self.s, self.passes)
             self.observe_back(settings, p, told, self.s, λ, self.weights, self.largest, λ, self.largest)
 
@@ -289,7 +293,7 @@ class _Kernel:
     def _scores(self, settings: ca.SX, p: ca.SX, told: ca.SX, after: ca.SX) -> ca.SX:
         problem, maths, nx = self.problem, self.maths, self.nx
         (ref, s), x, u = self._row(told, 0), p[:nx], after[nx:]
-        margins = ca.reshape(settings[5:], 2, problem.ny).T
+        margins = ca.reshape(settings[len(_SCALARS) :], 2, problem.ny).T
         inner = ca.SX(problem.y_limits) + margins @ ca.diag(ca.SX([1, -1]))
         errors = maths.reachable_error(x, u, ref, s, inner)
         tracking = ca.dot(ca.SX(tracking_weights(problem)), errors**2)
@@ -315,14 +319,14 @@ class _Kernel:
         return ca.vertcat(so_far[:3] + step[:3], ca.fmax(so_far[3:], step[3:]))
 
     def _weights(self, settings: ca.SX, scores: ca.SX, urgency: ca.SX) -> ca.SX:
-        cost, tracking, tracking_weight, penalty_weight, cap = ca.vertsplit(settings[:5])
+        cost, tracking, tracking_weight, penalty_weight, damping, cap, *_ = ca.vertsplit(settings)
         loss = 2 * ca.sqrt(scores[COST] / cost + 1e-3)
         loss += tracking_weight * ca.log(scores[TRACKING] + tracking)
         broke = scores[INTRUSION] > BROKEN
         weights = ca.gradient(loss, scores)[:2] * (1 - broke)
         factor = ca.if_else(scores[PENALTY] > 0, urgency, 1)
-        damping = ca.if_else(urgency > 1, 1, 1 + DAMPING * ca.fmax(scores[VIOLATION] - 1, 0))
-        return ca.vertcat(weights, penalty_weight * factor / damping, cap * factor)
+        fading = ca.if_else(urgency > 1, 1, 1 + damping * ca.fmax(scores[VIOLATION] - 1, 0))
+        return ca.vertcat(weights, penalty_weight * factor / fading, cap * factor)
 
     def _score_back(
         self, settings: ca.SX, p: ca.SX, told: ca.SX, after: ca.SX, so_far: ca.SX, weights: ca.SX, λ: ca.SX

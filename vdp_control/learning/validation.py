@@ -123,7 +123,7 @@ class Validator:
         scores = bound.model_dump(include={"bound", "episodes", "bad", "broke_limits"})
         result += Validation(
             [Check(BAD_EPISODES, bound.bound, bound.target)],
-            {"rare_events": scores | {"after_jumps": jumps}},
+            {"rare_events": scores | {"astray": bound.bad - bound.broke_limits, "after_jumps": jumps}},
             found.places + ["the time budget cut the checks short"] * self._progress.past(),
         )
         if not (result.missed or self.situations.own):
