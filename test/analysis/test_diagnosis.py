@@ -10,6 +10,7 @@ from vdp_control.analysis.diagnosis import diagnose
 from vdp_control.learning.fitting import fit
 from vdp_control.learning.perceptron import Perceptron
 from vdp_control.learning.scaling import Scaling
+from vdp_control.network.features import Features
 from vdp_control.network.file import build_model
 
 PROBLEM = load_problem("van_der_pol")
@@ -27,10 +28,10 @@ def unseen():
 
 def trained(data, width, samples, rounds):
     rng, net, train = np.random.default_rng(0), Perceptron((4, width, 1)), data.train[:samples]
-    scaling = Scaling.fitted(PROBLEM, train.z, train.u, None, mpc=True)
+    scaling = Scaling.fitted(Features.of_mpc(PROBLEM), train.z, train.u, None, mpc=True)
     theta = net.initial(rng)
     best = fit(scaling, net, theta, train, train, rounds=rounds, rng=rng, enough=lambda _: False)
-    network = scaling.network(net, best.theta)
+    network = scaling.network(net, best.theta, scaling.feature_box(train.z, PROBLEM.layout.box))
     return build_model(PROBLEM, network, PROBLEM.layout.box, {"train_mse": best.train_mse})
 
 

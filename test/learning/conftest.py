@@ -2,7 +2,7 @@
 
 import pytest
 
-from vdp_control.learning import labelling
+from vdp_control.learning import curriculum, demonstrations, improvement, labelling, ladder
 from vdp_control.problem.loading import parse_problem
 
 LAG = """
@@ -29,6 +29,18 @@ def store(tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.setattr(labelling, "cache_folder", lambda name: folder)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def brief(monkeypatch):
+    """Less of everything, which small plants allow."""
+    monkeypatch.setattr(ladder, "ROUNDS", 15)
+    monkeypatch.setattr(ladder, "FEWEST_SAMPLES", 1000)
+    monkeypatch.setattr(curriculum, "STEPS_A_DRAW", 15_000)
+    monkeypatch.setattr(demonstrations, "SURVEY_EPISODES", 100)
+    monkeypatch.setattr(demonstrations, "STEPS_IN_ALL", 12_000)
+    monkeypatch.setattr(improvement, "IMITATION_UPDATES", 500)
+    monkeypatch.setattr(improvement, "FIRST_ROUND", 500)
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ import pytest
 import vdp_control as vc
 from vdp_control.control.guard import fell_back
 from vdp_control.errors import InputError
-from vdp_control.learning import curriculum, distillation, labelling, sampling, validation
+from vdp_control.learning import labelling, ladder, rest, sampling
 from vdp_control.scoring.scores import Baseline
 from vdp_control.simulation.episodes import draw_episodes, run_episodes
 
@@ -20,21 +21,10 @@ cost: {track: {p: 1, v: 0.1}, effort: {a: 0.1}, terminal: {p: 3, v: 1}}
 """
 
 
-@pytest.fixture(autouse=True)
-def brief(monkeypatch):
-    """Less of everything, which these small plants allow."""
-    monkeypatch.setattr(distillation, "ROUNDS", 15)
-    monkeypatch.setattr(distillation, "FEWEST_SAMPLES", 1000)
-    monkeypatch.setattr(curriculum, "STEPS_A_DRAW", 15_000)
-    monkeypatch.setattr(curriculum, "SURVEY_EPISODES", 100)
-    monkeypatch.setattr(validation, "STEPS_IN_ALL", 12_000)
-    monkeypatch.setattr(validation, "TRIAL_STEPS", 30_000)
-
-
 @pytest.fixture
 def solved_rest(monkeypatch):
     """Skip the symbolic search for the lag's resting point."""
-    monkeypatch.setattr(distillation, "find_rest", lambda *_: {"x": "x", "u": "sin(x)"})
+    monkeypatch.setattr(rest, "equilibria", lambda _: [{"x": "{0}", "u": "sin({0})"}])
 
 
 @pytest.fixture
@@ -55,6 +45,10 @@ def test_the_command_gives_a_network_that_controls_as_the_mpc_does(vdp, lag, fil
     assert scores.closed_loop.cost_ratio == pytest.approx(1, abs=0.01)
     assert scores.steady.error < 1e-5
     assert sampling.inside(policy.model.region, scores.closed_loop.network.z).all()
+
+    certificate = json.loads(vdp("certify", tmp_path / "m.onnx", "--no-proof", "--json").stdout)
+    assert certificate["passed"]
+    assert certificate["statistical"]["bound"] == summary["rare_events"]["bound"]
 
 
 def test_a_looser_tolerance_takes_a_smaller_network(lag, solved_rest):
@@ -91,14 +85,14 @@ def test_a_miss_is_located_and_the_best_model_is_kept(vdp, file, solved_rest, tm
     assert result.exit_code == 1
     first, *places = json.loads(result.stdout)["misses"]
     assert "command RMSE on trajectories" in first
-    assert "squared error lies at" in places[0] and "starts at x = " in places[-1]
+    assert "squared error lies at" in places[0] and "starts at x = " in places[2]
     assert vc.load_policy(tmp_path / "m.onnx").model.training["hidden"] == [4, 4]
 
 
 def test_a_time_budget_cuts_training_short(lag, solved_rest):
     options = {"width": 3, "depth": 1, "activation": "relu"}
     training = vc.distill(lag, time_budget=1e-3, **options).model.training
-    assert training["out_of_time"] and training["curve"]["epoch"][-1] == distillation.ROUNDS
+    assert training["out_of_time"] and training["curve"]["epoch"][-1] == ladder.ROUNDS
     assert (training["hidden"], training["activation"]) == ([3], "relu")
 
 
@@ -120,6 +114,8 @@ def test_a_network_keeps_a_state_limit_that_the_mpc_rides_on(tmp_path):
         {"tolerance": 0},
         {"cost_tolerance": np.nan},
         {"time_budget": -1},
+        {"target": 1},
+        {"wiring": "standard"},
         {"width": 0},
         {"depth": 99},
         {"activation": "sine"},
@@ -136,3 +132,9 @@ def test_an_output_that_would_lose_something_is_refused_before_any_work(vdp, fil
     for output in (file, file / "m.onnx"):
         assert vdp("distill", file, "-o", output).exit_code == 2
     assert file.read_text() == before and not list(store.iterdir())
+
+
+def test_a_cart_far_from_the_origin_of_its_map_settles_within_a_millimetre():
+    policy = vc.distill(Path(__file__).parents[1] / "hard_cases" / "map_coordinates.yaml")
+    run = vc.simulate(policy.problem, vc.Guard(policy), reference=3948993.2501, duration=40)
+    assert policy.model.training["met"] and abs(run.x[-1, 0] - 3948993.2501) < 1e-3

@@ -5,6 +5,7 @@ from vdp_control.learning import fitting
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.perceptron import Perceptron
 from vdp_control.learning.scaling import Scaling
+from vdp_control.network.features import Features
 from vdp_control.scoring.bounds import held_out_bound
 
 
@@ -15,7 +16,7 @@ def test_the_least_held_out_error_is_kept_and_bounded_by_episode(lag):
     train, held_out = rows[:50], rows[50:]
     train.u[:] += rng.normal(0, 0.2, (50, 1))
     scaling, net = (
-        Scaling.fitted(lag, train.z, train.u, None, mpc=False),
+        Scaling.fitted(Features.of_mpc(lag), train.z, train.u, None, mpc=False),
         Perceptron((3, 12, 12, 1)),
     )
     fit = fitting.fit(

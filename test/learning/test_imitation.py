@@ -8,7 +8,7 @@ import vdp_control as vc
 from vdp_control.errors import InputError
 from vdp_control.learning import imitation
 from vdp_control.recording.recorder import Recorder
-from vdp_control.recording.samples import Samples
+from vdp_control.recording.samples import Samples, read_samples
 from vdp_control.scoring.clearance import check_cleared
 from vdp_control.scoring.scores import Baseline
 
@@ -57,7 +57,7 @@ def test_our_own_bag_needs_no_options(vdp, lag, bag, tmp_path):
 
 
 def test_a_missed_tolerance_fails_and_keeps_the_model(vdp, lag, bag, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(imitation, "find_rest", lambda *_: None)
+    monkeypatch.setattr(imitation, "RestFinder", lambda *_: lambda _: None)
     monkeypatch.setattr(imitation, "ROUNDS", 3)
     options = ["--problem", tmp_path / "lag.yaml", "--wiring", "standard", "--tolerance", 1e-9]
     (tmp_path / "lag.yaml").write_text(lag.to_yaml())
@@ -95,7 +95,7 @@ def test_a_recording_too_poor_to_learn_from_fails_and_is_not_exported(vdp, tmp_p
 
 
 def test_added_samples_never_mix_two_controllers(lag, monkeypatch, caplog):
-    monkeypatch.setattr(imitation, "find_rest", lambda *_: None)
+    monkeypatch.setattr(imitation, "RestFinder", lambda *_: lambda _: None)
     policy = imitation.train(proportional(lag), augment=600, tolerance=0.005)
     assert "not this MPC's" in caplog.text
     assert policy.model.training["samples"] == 1000
@@ -107,3 +107,20 @@ def test_added_samples_never_mix_two_controllers(lag, monkeypatch, caplog):
 def test_too_short_a_recording_is_refused(lag, trainer):
     with pytest.raises(InputError, match="at least 10"):
         trainer(proportional(lag, 9))
+
+
+def test_a_recording_of_the_mpc_whose_imitation_falls_short_is_improved(lag, bag, monkeypatch):
+    monkeypatch.setattr(imitation, "ROUNDS", 1)
+    monkeypatch.setattr(imitation, "DEAREST", 1.01)
+    monkeypatch.setattr(imitation, "_smallest", untrained(imitation._smallest))
+    training = imitation.train(read_samples([bag]), width=8).model.training
+    assert training["recipe"] == "closed_loop" and training["met"]
+    assert training["closed_loop"]["cost_ratio"] <= 1.01
+
+
+def untrained(train):
+    def spoiled(*arguments):
+        fit = train(*arguments)
+        return replace(fit, theta=0 * fit.theta)
+
+    return spoiled

@@ -99,7 +99,7 @@ def test_layers_are_read_back_only_when_they_are_the_whole_graph():
     ("edit", "complaint"),
     [
         (lambda proto: proto.ClearField("metadata_props"), "not a vdp_control model"),
-        (rewrite("format", lambda _: "2"), "needs a newer vdp_control"),
+        (rewrite("format", lambda _: "3"), "needs a newer vdp_control"),
         (lambda proto: setattr(proto.opset_import[0], "version", 11), "opset 13"),
         (lambda proto: proto.functions.add(name="Relu"), "no functions"),
         (rewrite("region", lambda _: "[[0, 1]]"), "region needs"),

@@ -32,14 +32,16 @@ def passing(offsets, costs, heading=0.0):
     z = ROBOT.layout.join(x, np.outer(ALONG, [1, 0, 0, 0]), [0, 0])
     codes, cost = np.zeros((n, STEPS), int), np.array(costs, float)
     codes[np.isinf(cost), 10:], z[np.isinf(cost), 10:] = -1, np.nan
-    return Episodes(z, np.zeros((n, STEPS, 2)), codes, cost, np.zeros(n), x[:, -1])
+    return Episodes(
+        z, np.zeros((n, STEPS, 2)), codes, cost, np.zeros(n), x[:, -1], np.zeros((n, ROBOT.ny))
+    )
 
 
 def test_the_worst_episode_has_the_most_cost_over_the_mpcs():
     mpc = passing([1] * 4, [100, 0.01, 5, math.inf])
-    loops = {"network": ClosedLoop(mpc, passing([1] * 4, [102, 1, 9, math.inf]))}
+    loops = {"network": ClosedLoop(ROBOT, mpc, passing([1] * 4, [102, 1, 9, math.inf]))}
     assert (worst_episode(loops).episode, typical_episode(loops).episode) == (2, 0)
-    loops["other"] = ClosedLoop(mpc, passing([1] * 4, [100, math.inf, 5, 1]))
+    loops["other"] = ClosedLoop(ROBOT, mpc, passing([1] * 4, [100, math.inf, 5, 1]))
     assert worst_episode(loops).episode == 1
 
 
@@ -52,7 +54,11 @@ def test_the_worst_episode_has_the_most_cost_over_the_mpcs():
     ],
 )
 def test_the_episode_near_a_limit_is_one_that_the_mpc_gets_through(offsets, shown, episode, words):
-    loops = {"network": ClosedLoop(passing([2, 0.1, 0.5, 0.8], [1] * 4), passing(offsets, [1] * 4))}
+    loops = {
+        "network": ClosedLoop(
+            ROBOT, passing([2, 0.1, 0.5, 0.8], [1] * 4), passing(offsets, [1] * 4)
+        )
+    }
     choice = limit_episode(ROBOT, loops, shown)
     assert choice.episode == episode and words in choice.reason
     margin = pytest.approx(offsets[episode] - 0.5, abs=1e-5)
@@ -61,7 +67,7 @@ def test_the_episode_near_a_limit_is_one_that_the_mpc_gets_through(offsets, show
 
 
 def test_both_paths_are_drawn_and_one_that_diverges_does_not_hide_the_other():
-    loops = {"network": ClosedLoop(passing([0.6], [1]), passing([300], [math.inf]))}
+    loops = {"network": ClosedLoop(ROBOT, passing([0.6], [1]), passing([300], [math.inf]))}
     runs = episode_runs(ROBOT, loops, 0)
     assert describe(ROBOT, loops, worst_episode(loops))[1].rows[1][1] == "diverges at 1 s"
     (plane,), panels = compared_plane_figure(runs, (0, 1)).axes, tracking_figure(runs).axes
@@ -76,7 +82,7 @@ def test_both_paths_are_drawn_and_one_that_diverges_does_not_hide_the_other():
 
 def test_angles_are_compared_in_one_turn():
     mpc, network = (passing([1], [1], heading) for heading in (3.1, 3.2))
-    figure = tracking_figure(episode_runs(ROBOT, {"network": ClosedLoop(mpc, network)}, 0))
+    figure = tracking_figure(episode_runs(ROBOT, {"network": ClosedLoop(ROBOT, mpc, network)}, 0))
     assert [line.get_ydata()[0] for line in figure.axes[2].lines] == pytest.approx([3.1, 3.2])
     z = np.vstack([passing([1], [1], 0.2 + turn).z[0] for turn in (0, math.tau)])
     mpc, errors = SimpleNamespace(problem=ROBOT), SimpleNamespace(z=z)

@@ -54,7 +54,7 @@ def test_a_limit_on_an_output_fails_both_certificates_and_replays_with_its_signa
     policy.save(path)
     certificate = certify(policy, episodes=500, band=1)
     sampled, proof = certificate.statistical, certificate.formal
-    assert sampled.bad == sampled.broke_limits > 0 == sampled.mpc_broke_limits
+    assert sampled.bad == sampled.broke_limits > 0 == sampled.unavoidable
     assert proof.verdict == "refuted" and proof.reason.startswith("gap reaches -")
 
     def replayed(failure):
@@ -76,3 +76,23 @@ def test_a_random_preview_moves_as_the_problem_says():
     walls = problem.layout.signals.of(uniform_points(problem, 500, np.random.default_rng(0)))
     assert 0.1 < abs(np.diff(walls, axis=1)).max() <= 0.3
     assert 1 <= walls.min() < 1.1 and 1.9 < walls.max() <= 2
+
+
+def test_a_network_that_beats_the_mpc_passes_and_one_that_lags_does_not():
+    """Without a terminal weight this MPC never moves, while the network goes to its reference."""
+    better = linear(0, cost={"track": {"x": 1}, "effort": {"u": 1}})
+    assert certify(better, target=0.01, duration=30).passes()
+    assert Baseline(vc.MPC(better.problem)).closed_loop(better).cost_ratio < 1
+
+    moving = {"references": {"x": {"range": [-1, 1], "hold": 4, "rate": 0.3}}}
+    assert certify(linear(0, **moving), target=0.01).statistical.bad == 0
+    assert certify(linear(0.3, **moving), target=0.01).statistical.bad > 1000
+
+
+def test_episodes_in_which_the_mpc_too_breaks_a_limit_are_left_out():
+    limited = {"states": {"x": {"range": [-1, 1], "limits": [-1, 1]}}}
+    wall = {"outputs": {"gap": {"formula": "wall", "range": [0, 1], "limits": [0.25, math.inf]}}}
+    policy = linear(0, signals={"wall": {"range": [0, 1]}}, **limited, **wall)
+    sampled = certify(policy, episodes=2000, duration=30).statistical
+    assert sampled.bad == 0 and sampled.episodes + sampled.unavoidable == 2000
+    assert sampled.unavoidable == pytest.approx(500, rel=0.15)

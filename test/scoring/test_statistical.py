@@ -14,7 +14,7 @@ def sample(policy, **settings):
 
 
 @pytest.mark.parametrize(("target", "episodes"), [(1e-3, 6_905), (1e-5, 690_773)])
-def test_the_default_count_is_the_least_that_can_meet_the_target(target, episodes):
+def test_the_least_count_that_can_meet_the_target(target, episodes):
     assert episodes_needed(target, 0.999) == episodes
     bounds = [clopper_pearson(0, n, delta=1e-3) for n in (episodes, episodes - 1)]
     assert bounds[0] <= target < bounds[1]
@@ -22,8 +22,8 @@ def test_the_default_count_is_the_least_that_can_meet_the_target(target, episode
 
 def test_a_good_network_meets_the_default_target():
     result = sample(tank_policy())
-    assert (result.met, result.bad, result.episodes, result.example) == (True, 0, 6_905, None)
-    assert sum(result.distances.values()) == 6_905
+    assert (result.met, result.bad, result.episodes, result.example) == (True, 0, 24_127, None)
+    assert sum(result.distances.values()) == 24_127
 
 
 def test_the_bound_is_exact_and_above_a_known_probability():
@@ -39,7 +39,7 @@ def test_the_bound_is_exact_and_above_a_known_probability():
     assert sample(policy, limit_tolerance=1).broke_limits == 0
 
 
-def test_the_end_state_is_compared_with_the_mpcs_under_the_same_parameters():
+def test_an_error_beyond_the_band_is_compared_with_the_mpcs_under_the_same_parameters():
     policy = tank_policy(bias=0.05)
     result = sample(policy, episodes=100, parameter_error=0.2)
     assert (result.bad, result.broke_limits) == (100, 0) and "±20%" in result.assumptions[1]

@@ -123,7 +123,7 @@ def diagnose(model: Model, data: Data, *, seed: int = 0, progress: bool = False)
 def _unpack(model: Model) -> tuple[Scaling, Perceptron, Array]:
     """Return a model as the trainer sees it. An input whose weights are all 0 is not read."""
     network = read_network(model)
-    features, read = network.features, network.weights[0].any(axis=1)
+    features, read = network.features, np.asarray(network.weights[0].any(axis=1))
     if features is None:
         features = Features(model.problem, read)
     else:

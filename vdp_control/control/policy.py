@@ -55,7 +55,7 @@ class PolicyKernel:
             self.graph.hold()
 
     def _run_in_python(self) -> None:
-        z = self.z[None].astype(self.model.graph.dtype)
+        z: Array = self.z[None].astype(self.model.graph.dtype)
         command, *features = self._session.run(None, {INPUT: z})
         self.graph.command[:] = command[0]
         if features:

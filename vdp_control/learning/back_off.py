@@ -38,7 +38,10 @@ def back_off(
     """
     problem, region = demonstrations.problem, demonstrations.region
     units = widths(problem, region)
-    roots = np.sqrt(_extra_costs(demonstrations, PROBE * units * (widest > UNPRICED), labeller) / PROBE) + 1e-9
+    roots = (
+        np.sqrt(_extra_costs(demonstrations, PROBE * units * (widest > UNPRICED), labeller) / PROBE)
+        + 1e-9
+    )
     # This sharing of the cost makes the sum of the margins' reciprocals least.
     shares = COST_SHARE * cost_tolerance / (roots * roots.sum())
     most = np.where(at_rest(problem), np.minimum(AT_REST, widest), widest)
@@ -86,7 +89,9 @@ def _passable(problem: Problem, region: Array) -> Array:
     z = uniform_points(problem, OUTPUT_POINTS, np.random.default_rng(0), region)
     y = outputs_at(problem, z, problem.layout.u_prev.of(z))[:, problem.nx :, None]
     limits = problem.y_limits[problem.nx :]
-    return np.vstack([np.isfinite(problem.x_limits), (y < limits).any(axis=0) & (y > limits).any(axis=0)])
+    return np.vstack(
+        [np.isfinite(problem.x_limits), (y < limits).any(axis=0) & (y > limits).any(axis=0)]
+    )
 
 
 def _extra_costs(demonstrations: Demonstrations, distances: Array, labeller: Labeller) -> Array:
@@ -94,7 +99,7 @@ def _extra_costs(demonstrations: Demonstrations, distances: Array, labeller: Lab
     problem, trial, runs = demonstrations.problem, demonstrations.trial, demonstrations.episodes
     fair, (low, high) = np.flatnonzero(~runs.broke_limit), tightened(problem, distances).y_limits.T
     y = outputs_at(problem, runs.z[fair], runs.u[fair])
-    affected = ((y < low) | (y > high)).any(axis=1).T & distances.any(axis=1)[:, None]
+    affected: Array = (((y < low) | (y > high)).any(axis=1) & distances.any(axis=1)).T
     extra, priced = np.zeros(problem.ny), np.flatnonzero(affected.any(axis=1))
     for i in priced:
         rows = fair[affected[i]][: max(PRICED_STEPS // (trial.steps * len(priced)), 4)]

@@ -37,10 +37,16 @@ class Backpropagation:
             span = slice(start, start + (n + 1) * m)
             kind = net.activation if i < len(sizes) - 2 else None
             transposed = self.weights[length + start :][: n * m].reshape(m, n)
-            arrays = self.weights[span].reshape(-1, m), transposed, self.gradient[span].reshape(-1, m)
+            arrays = (
+                self.weights[span].reshape(-1, m),
+                transposed,
+                self.gradient[span].reshape(-1, m),
+            )
             self._layers.append(_Layer(kind, *arrays, *activations[i : i + 2], *deltas[i : i + 2]))
             real, units = [*range(net.sizes[i]), n], np.arange(net.sizes[i + 1])[:, None]
-            mirror = np.where(np.less(real, n), length + start + units * n + real, start + n * m + units)
+            mirror = np.where(
+                np.less(real, n), length + start + units * n + real, start + n * m + units
+            )
             places.append(np.array([start + np.multiply(real, m) + units, mirror]).reshape(2, -1))
             start = span.stop
         self._places, self._reversed = np.hstack(places), self._layers[::-1]
@@ -103,7 +109,9 @@ class _Layer:
         self.pull(self.by_b, self.Wt, self.by_a)
 
 
-def _product(rows: int, inner: int, columns: int, *, transposed: bool = False) -> Callable[..., None]:
+def _product(
+    rows: int, inner: int, columns: int, *, transposed: bool = False
+) -> Callable[..., None]:
     """Return the kernel `add(a, b, out)` that adds a @ b, or a.T @ b, of these sizes to `out`."""
 
     def panel(first: int, width: int) -> Callable[..., None]:

@@ -26,7 +26,7 @@ PARTS, TIME_SHARE = 6, 0.25
 
 @dataclass(frozen=True)
 class Demonstrations:
-    """Long `episodes` of the MPC in the situations of `trial`, and a `survey` of many short ones."""
+    """Long `episodes` of the MPC in the situations `trial`, and a `survey` of many short ones."""
 
     problem: Problem
     trial: Trial
@@ -35,7 +35,11 @@ class Demonstrations:
 
     @classmethod
     def run(
-        cls, situations: Situations, labeller: Labeller, rng: np.random.Generator, progress: Progress
+        cls,
+        situations: Situations,
+        labeller: Labeller,
+        rng: np.random.Generator,
+        progress: Progress,
     ) -> Self:
         problem, steps = situations.problem, episode_steps(situations.problem)
         long = situations.usual(STEPS_IN_ALL // steps, steps, rng)
@@ -46,7 +50,9 @@ class Demonstrations:
         def run(trial: Trial, part: int) -> Episodes:
             rows = np.array_split(np.arange(len(trial.starts)), PARTS)[part]
             progress.tick()
-            return labeller.episodes(problem, trial.starts[rows], trial.exogenous[rows], trial.steps)
+            return labeller.episodes(
+                problem, trial.starts[rows], trial.exogenous[rows], trial.steps
+            )
 
         parts: list[tuple[Episodes, Episodes]] = []
         while len(parts) < PARTS and not (parts and progress.past(TIME_SHARE)):
@@ -64,7 +70,9 @@ class Demonstrations:
     def region(self) -> Array:
         """The box, (nz, 2), of the ranges and all that the MPC visits, with a margin."""
         visited = [z for runs in (self.survey, self.episodes) for z in runs.z[~runs.diverged]]
-        return sampling.region_around(self.problem, np.vstack([*visited, self.problem.layout.box.T]))
+        return sampling.region_around(
+            self.problem, np.vstack([*visited, self.problem.layout.box.T])
+        )
 
     @property
     def samples(self) -> Labelled:

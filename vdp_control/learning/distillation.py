@@ -16,7 +16,7 @@ from vdp_control.errors import InputError
 from vdp_control.learning.criteria import warn_of_misses
 from vdp_control.learning.curriculum import Curriculum
 from vdp_control.learning.demonstrations import Demonstrations
-from vdp_control.learning.improvement import improve
+from vdp_control.learning.improvement import SECONDS, improve
 from vdp_control.learning.labelling import Labeller, open_labeller
 from vdp_control.learning.ladder import Ladder
 from vdp_control.learning.progress import TRAINING_SHARE, Progress
@@ -34,8 +34,6 @@ from vdp_control.scoring.scores import Baseline
 
 FEW_FEATURES = 6
 """Samples can cover a space of up to this many features densely enough for imitation."""
-SECONDS = 285.0
-"""The time budget of a run that trains in closed loop, unless one is given."""
 
 _Path = str | os.PathLike[str]
 _log = logging.getLogger(__name__)
@@ -58,8 +56,8 @@ def distill(
         trajectories: CSV files or bags, whose references and signals replace the random ones.
         wiring: a wiring file, to read those bags from a robot's own topics.
         scheduler: the address of a Dask scheduler, whose workers then compute the labels.
-        options: those of `DistillSettings`: tolerance, cost_tolerance, target, width, depth, activation,
-            time_budget and seed.
+        options: those of `DistillSettings`: tolerance, cost_tolerance, target, width, depth,
+            activation, time_budget and seed.
     """
     settings = DistillSettings.read(options)
     sources = [trajectories] if isinstance(trajectories, str | os.PathLike) else trajectories
@@ -96,7 +94,6 @@ def _train(
         if settings.tolerance or not curriculum.several_minima:
             ladder = Ladder(validator, curriculum, settings, labeller, find_rest, rng, progress)
             imitator = validator.stress(ladder.climb(), final=True)
-            _log.debug("%.0f s: %s", progress.elapsed, (str(imitator.validation), imitator.validation.places))
             if imitator.validation.ratio() <= 1 or settings.tolerance:
                 return validator, imitator
 

@@ -32,8 +32,10 @@ class Emphasis:
         anchor: the weight of those errors, 0 until then.
     """
 
-    def __init__(self, problem: Problem, region: Array, objective: Objective, imitator: Validation) -> None:
-        """The `objective` has the margins as they were priced, and `imitator` is the first network."""
+    def __init__(
+        self, problem: Problem, region: Array, objective: Objective, imitator: Validation
+    ) -> None:
+        """The `objective` has the margins as priced. `imitator` is of the first network."""
         self.objective, self.anchor = objective, 0.0
         self._priced, self._widening, self._rounds = objective.margins, 1.0, 0
         self._free = ~(at_rest(problem) | projected(problem))  # the graph has the others built in
@@ -56,9 +58,7 @@ class Emphasis:
             return True
         if not self.anchor and self._rounds > 1:
             self._begin_anchoring()
-        elif dithers:
-            self.anchor = min(1.25 * self.anchor, 40)
-        elif self.anchor:
+        elif self.anchor and not dithers:
             self._widening /= 2
         return False
 
@@ -69,7 +69,10 @@ class Emphasis:
     def _adapt(self, checks: Validation) -> None:
         """Spend what the cost has to spare on wider margins, and press on what is still missed."""
         objective, cost, rare = self.objective, checks[COST], checks.scores["rare_events"]
-        broke, refuted = rare["broke_limits"] + rare["after_jumps"] > FEW, checks[COUNTEREXAMPLES].missed
+        broke, refuted = (
+            rare["broke_limits"] + rare["after_jumps"] > FEW,
+            checks[COUNTEREXAMPLES].missed,
+        )
         dear = cost.ratio > 1 and cost.value > cost.limit / 2 and self._rounds > 1
         if dear or (refuted and not broke):
             self._widening = max(0.7 * self._widening, 0.4)

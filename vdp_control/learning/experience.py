@@ -1,4 +1,4 @@
-"""Where the windows of closed-loop training start: anew, where others led, and where they failed."""
+"""Where the windows of closed-loop training start: anew, where others led, and at failures."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from vdp_control.scoring.judging import Trial
 from vdp_control.simulation.episodes import Episodes
 
 EPISODES, MOST_VALUES = 3000, 10**7
-"""References and signals are drawn for this many episodes, or for as many as fit in these values."""
+"""References and signals are drawn for so many episodes, or as many as fit in so many values."""
 FRESH, VISITED, CLOSE, FAILED = range(4)
 SHARES = 0.3, 0.3, 0.25, 0.15
 """A batch has these shares of new starts, of points that earlier windows reached, of windows that
@@ -61,7 +61,9 @@ class Experience:
     ) -> None:
         problem = self._problem = situations.problem
         self._situations, self._steps, self._window, self._rng = situations, steps, window, rng
-        self._states = np.where(problem.x_periodic[:, None], [-np.inf, np.inf], region[: problem.nx])
+        self._states = np.where(
+            problem.x_periodic[:, None], [-np.inf, np.inf], region[: problem.nx]
+        )
         self._box = np.vstack([problem.x_range, problem.u_limits])
         self._starts = [_Starts(len(self._box), most) for most in KEPT]
 
@@ -72,7 +74,9 @@ class Experience:
         self._first_failure = n * length
         self._exogenous = np.zeros((n * length + KEPT[FAILED] * self._ahead, size + 1))
         self._episodes = self._exogenous[: n * length].reshape(n, length, -1)[..., :-1]
-        self._failures = self._exogenous[n * length :].reshape(KEPT[FAILED], self._ahead, -1)[..., :-1]
+        self._failures = self._exogenous[n * length :].reshape(KEPT[FAILED], self._ahead, -1)[
+            ..., :-1
+        ]
         self.renew()
 
     def renew(self) -> None:
@@ -82,6 +86,7 @@ class Experience:
         self._episodes[:] = trial.exogenous
         for kind in (FRESH, VISITED, CLOSE):
             self._starts[kind].count = 0
+        assert trial.u_prev is not None
         self._starts[FRESH].add(np.hstack([trial.starts, trial.u_prev]), length * np.arange(n))
 
     def draw(self, n: int) -> Windows:
@@ -147,13 +152,15 @@ class Experience:
         """Remember where the windows led, and those that came close to a limit."""
         length, violation = self._episodes.shape[1], outcome.scores[:, VIOLATION]
         later = windows.rows + windows.stops
-        going = (later < self._first_failure) & (later % length < self._steps) & (violation < HOPELESS)
+        going = (
+            (later < self._first_failure) & (later % length < self._steps) & (violation < HOPELESS)
+        )
         going &= sampling.inside(self._states, outcome.reached[:, : len(self._states)])
         self._starts[VISITED].add(outcome.reached[going], later[going])
         self.note_probed(windows, outcome)
 
     def add_failures(self, trial: Trial, runs: Episodes, *, stalls: bool) -> None:
-        """Start windows shortly before each run breaks a limit or, for `stalls`, half-way through it."""
+        """Start windows just before each run breaks a limit or, given `stalls`, in its middle."""
         layout, failed = self._problem.layout, self._starts[FAILED]
         for e, exogenous in enumerate(trial.exogenous):
             crossing = limit_crossing(self._problem, runs, e, exogenous, 0.0)

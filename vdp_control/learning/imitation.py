@@ -13,22 +13,30 @@ from vdp_control.errors import InputError
 from vdp_control.learning import sampling
 from vdp_control.learning.closed_loop import check_closed_loop
 from vdp_control.learning.criteria import warn_of_misses
+from vdp_control.learning.demonstrations import Demonstrations
 from vdp_control.learning.fitting import Fit, fit
+from vdp_control.learning.improvement import SECONDS, improve
 from vdp_control.learning.labelled import Labelled
 from vdp_control.learning.labelling import Labeller, open_labeller
 from vdp_control.learning.progress import TRAINING_SHARE, Progress
 from vdp_control.learning.rest import RestFinder
 from vdp_control.learning.scaling import Scaling
-from vdp_control.learning.training_settings import AIM, TrainSettings
+from vdp_control.learning.situations import Situations
+from vdp_control.learning.training_settings import AIM, DistillSettings, TrainSettings
+from vdp_control.learning.validation import Validator
 from vdp_control.network.features import Features
 from vdp_control.network.file import build_model
 from vdp_control.network.network import Network
+from vdp_control.problem.checks import integration_fault
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.samples import Samples
 from vdp_control.scoring.commands import CommandErrors
 from vdp_control.scoring.scores import episode_steps
 
 FEWEST_ROWS = 10
+FEWEST_TO_IMPROVE, DEAREST = 400, 1.05
+"""Given so many rows of the MPC to train on, training goes on in closed loop if their imitation
+misses its check, or costs over so many times as much as the MPC."""
 LARGEST = 1e18
 MOST_ROWS = 40_000
 """Of a longer recording, this many rows are drawn for training, and a quarter as many held out."""
@@ -63,7 +71,9 @@ def train_by_paper(samples: Samples, *, seed: int = 0, progress: bool = False) -
     }
     with open_labeller() as labeller:
         by_mpc = _recorded_from_mpc(samples, labeller)
-    return _checked(problem, result.network, sampling.region_around(problem, z), training, by_mpc)
+    policy = _checked(problem, result.network, sampling.region_around(problem, z), training, by_mpc)
+    warn_of_misses(policy.model.training["misses"])
+    return policy
 
 
 def train(samples: Samples, *, augment: int = 0, progress: bool = False, **options: Any) -> Policy:
@@ -80,7 +90,9 @@ def train(samples: Samples, *, augment: int = 0, progress: bool = False, **optio
         raise InputError(f"augment must be from 0 to {MOST_ADDED:,}, not {augment}")
     settings.ladder(problem.nz, problem.nu)
     with Progress(settings.time_budget, shown=progress) as clock, open_labeller() as labeller:
-        return _train(samples, augment, settings, labeller, clock)
+        policy = _train(samples, augment, settings, labeller, clock)
+    warn_of_misses(policy.model.training["misses"])
+    return policy
 
 
 def _train(
@@ -121,17 +133,53 @@ def _train(
         ]
     network = scaling.network(best.net, best.theta, scaling.feature_box(samples.z, region))
     progress.begin("checking the closed loop")
-    return _checked(problem, network, region, training, by_mpc)
+    policy = _checked(problem, network, region, training, by_mpc)
+    teachable = by_mpc and len(data) >= FEWEST_TO_IMPROVE and not settings.tolerance
+    if _controls_well(policy) or not teachable or integration_fault(problem):
+        return policy
+    progress.budget = settings.time_budget or SECONDS
+    if progress.past(TRAINING_SHARE / 2):
+        return policy
+    progress.report("Imitation of the recording falls short: going on in closed loop")
+    return _improved(problem, data, settings, labeller, rng, progress)
+
+
+def _controls_well(policy: Policy) -> bool:
+    training = policy.model.training
+    return bool(training["met"] and (training["closed_loop"]["cost_ratio"] or 0) <= DEAREST)
+
+
+def _improved(
+    problem: Problem,
+    recorded: Labelled,
+    settings: TrainSettings,
+    labeller: Labeller,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Policy:
+    """Train as `distill` does, the recording included, until the network controls well."""
+    situations, options = Situations(problem), DistillSettings(**settings.model_dump())
+    find_rest = RestFinder(problem, labeller, progress)
+    demonstrations = Demonstrations.run(situations, labeller, rng, progress)
+    validator = Validator(situations, demonstrations, options, rng, progress)
+    for candidate in improve(
+        validator, options, labeller, find_rest, rng, progress, recorded=[recorded]
+    ):
+        training = candidate.record | {"seed": settings.seed, "out_of_time": progress.cut_short}
+        training["exact_rest"] = candidate.network.rest is not None
+        policy = _checked(problem, candidate.network, validator.region, training, True)
+        if _controls_well(policy):
+            break
+    return policy
 
 
 def _checked(
     problem: Problem, network: Network, region: Array, training: dict[str, Any], by_mpc: bool
 ) -> Policy:
-    """Return the policy with its check in closed loop on record, and warn of any miss."""
+    """Return the policy with its check in closed loop on record."""
     draft = Policy(build_model(problem, network, region, {}))
     scores, misses = check_closed_loop(draft, by_mpc=by_mpc, seed=training["seed"])
     misses = training.get("misses", []) + misses
-    warn_of_misses(misses)
     record = training | scores | {"met": not misses, "misses": misses}
     return Policy(build_model(problem, network, region, record))
 

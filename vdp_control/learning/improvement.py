@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from vdp_control.arrays import Array
 from vdp_control.learning.back_off import UNPRICED, back_off, by_name, tightened
+from vdp_control.learning.demonstrations import solved_steps
 from vdp_control.learning.emphasis import WIDEST_MARGIN, Emphasis
 from vdp_control.learning.experience import Experience
 from vdp_control.learning.labelled import Labelled
@@ -35,8 +36,12 @@ from vdp_control.learning.validation import Candidate, Validator
 from vdp_control.native.program import cores
 from vdp_control.network.features import Features
 from vdp_control.network.projection import projected
-from vdp_control.scoring.judging import tracked
+from vdp_control.proof.trials import follow
+from vdp_control.scoring.judging import Trial, tracked
+from vdp_control.simulation.episodes import Episodes
 
+SECONDS = 285.0
+"""The time budget of a run that trains in closed loop, unless one is given."""
 IMITATION_UPDATES, IMITATION_BATCH = 1500, 512
 FIRST_ROUND, BATCH = 1500, 128
 """The first round has this many updates, each from this many windows."""
@@ -50,6 +55,8 @@ RENEWAL = 500
 """After this many updates, the references and signals are drawn anew."""
 PRECISION = 1e-3
 """Tracking errors count down to the MPC's, or to this share of a range."""
+STUCK_POINTS = 6
+"""The MPC starts from this many points of each run in which an anchored network is stuck."""
 ANCHORED_ROUND, ANCHORED_RATE = 3000, 2e-3
 """Once the network is anchored (see `Emphasis`), every round has this length and this rate."""
 
@@ -107,7 +114,10 @@ class _Improvement:
         horizons = TURNING_WINDOW if tracked(problem)[problem.y_angle].any() else WINDOW
         self.window = int(np.clip(horizons * problem.horizon, SHORTEST, LONGEST))
         steps = validator.demonstrations.trial.steps
-        self.experience = Experience(validator.situations, validator.region, steps, self.window, rng)
+        self.experience = Experience(
+            validator.situations, validator.region, steps, self.window, rng
+        )
+        self.corrections: list[Labelled] = []
         self.theta, self.updates, self.margins = net.initial(rng), 0, margins
 
     def rounds(self) -> Iterator[Candidate]:
@@ -129,20 +139,38 @@ class _Improvement:
                 self._train(emphasis, math.inf if last else updates, left)
                 final = progress.past(TRAINING_SHARE)
                 candidate = validator.stress(self._candidate(emphasis.margins()), final=final)
-                _log.debug("%.0f s, %d updates, %s, pw %.2f tw %.3f anchor %.0f: %s %s %s", progress.elapsed, self.updates, np.round([*candidate.record["back_off"].values()], 3), objective.penalty_weight, objective.tracking_weight, emphasis.anchor, candidate.validation, candidate.validation.scores.get("rare_events"), [p for p in candidate.validation.places if "long" in p])
+                _log.debug("%s: %s", candidate.record, candidate.validation)
                 progress.report(f"{self.updates:,} updates: {candidate.validation.worst()}")
                 yield candidate
                 if progress.past(TRAINING_SHARE):
                     return
-                if emphasis.answer(candidate.validation):
+                if worth_keeping := emphasis.answer(candidate.validation):
                     kept = self.theta.copy()
-                    for trial in candidate.failures:
-                        runs = trial.run(candidate.policy, keep=True)
-                        self.experience.add_failures(trial, runs, stalls=not emphasis.anchor)
                 elif emphasis.anchor:
                     self.theta[:] = kept
+                for trial in candidate.failures:
+                    runs = trial.run(candidate.policy, keep=True)
+                    if emphasis.anchor:
+                        self._ask_the_mpc(trial, runs)
+                    if worth_keeping:
+                        self.experience.add_failures(trial, runs, stalls=not emphasis.anchor)
                 updates = ANCHORED_ROUND if emphasis.anchor else 2 * updates
                 took = progress.elapsed - began
+
+    def _ask_the_mpc(self, trial: Trial, runs: Episodes) -> None:
+        """Add to the examples how the MPC gets away from where these runs are stuck.
+
+        At an equilibrium, the closed loop's gradient does not show the way.
+        """
+        stuck, layout = np.flatnonzero(~runs.broke_limit), self.problem.layout
+        z = runs.z[stuck][:, np.linspace(1, trial.steps - 1, STUCK_POINTS).astype(int)]
+        if len(z := z.reshape(-1, layout.size)):
+            escapes = solved_steps(follow(self.validator.mpc, z, self.window // 4))
+            self.corrections.append(escapes)
+            known = Labelled.joined(self.corrections)
+            more = known[self.rng.integers(len(known), size=len(self.samples) // 4)]
+            both = Labelled.joined([self.samples, more])
+            self.examples = self.scaling.examples(both.z, both.u, both.weight)
 
     def _imitate(self) -> None:
         self.progress.begin(f"training {self.net} to imitate the MPC")
@@ -167,7 +195,9 @@ class _Improvement:
         least = (PRECISION * np.ptp(problem.y_range, axis=1)) ** 2 @ weights
         tracking = self.window * max(usual, least) or 1.0
         objective = Objective(1.0, tracking, self.margins)
-        costs = self.rollouts(self.theta, objective, self.experience.draw(8 * BATCH)).scores[:, COST]
+        costs = self.rollouts(self.theta, objective, self.experience.draw(8 * BATCH)).scores[
+            :, COST
+        ]
         objective.cost = float(costs.clip(max=np.quantile(costs, 0.9)).mean()) or 1.0
         return objective
 

@@ -160,7 +160,14 @@ class Ladder:
         earlier = [result for result, _ in self.stages if result.net == net]
         theta = earlier[-1].last if earlier else net.initial(self.rng)
         result = fit(
-            self.scaling, net, theta, self.data, held_out, rounds=ROUNDS, rng=self.rng, enough=enough
+            self.scaling,
+            net,
+            theta,
+            self.data,
+            held_out,
+            rounds=ROUNDS,
+            rng=self.rng,
+            enough=enough,
         )
         self.curve += result.curve
         box = self.scaling.feature_box(self.data.z, self.validator.region)

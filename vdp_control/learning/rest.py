@@ -1,4 +1,4 @@
-"""The MPC's resting point as a formula in the references and signals, checked against the MPC itself."""
+"""The MPC's resting point as a formula in references and signals, checked against the MPC."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -70,7 +70,8 @@ class RestFinder:
         ref.now(z)[:2] = problem.r_range.T
         reachable = [_within_limits(problem, name) for name in problem.reference_names]
         exact, steps = self._equilibria.result(), 10 * episode_steps(problem)
-        set_points = not (problem.ns or problem.layout.lookahead or any(problem.r_index >= problem.nx))
+        moves = problem.ns or problem.layout.lookahead
+        set_points = not (moves or (problem.r_index >= problem.nx).any())
 
         def candidates() -> Iterator[tuple[dict[str, str], bool]]:
             yield from ((candidate, True) for candidate in exact)
@@ -99,7 +100,9 @@ def _equilibria_within_limits(problem: Problem, rest: Rest, z: Array) -> Array |
     """Return the formula's points for z that are inside the limits, if the plant stays at each."""
     layout, shift = problem.layout, np.zeros(problem.nx + problem.nr + problem.ns)
     for i, anchor in find_symmetry(problem).anchors.items():
-        shift[i] = FAR * np.ptp(np.vstack([problem.x_range, problem.r_range, problem.s_range])[anchor])
+        shift[i] = FAR * np.ptp(
+            np.vstack([problem.x_range, problem.r_range, problem.s_range])[anchor]
+        )
     moved = layout.join(shift[: problem.nx], shift[problem.nx :], np.zeros(problem.nu))
     try:
         if sum(len(parse(text).program) for text in rest.values()) > LONGEST:

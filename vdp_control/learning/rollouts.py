@@ -33,10 +33,10 @@ PARTS = 4
 ESCAPED = 30.0
 """A window ends early once a state is this many range widths from where it started."""
 BROKEN, AFTERWARDS = 1.0, 0.05
-"""Once a window is this many margins past an output's limit, what follows counts only so much. A path
-through an obstacle then learns to stop short, and not to hurry on."""
+"""Once a window is this many margins past an output's limit, what follows counts only so much. A
+path through an obstacle then learns to stop short, and not to hurry on."""
 BULGE_MARGIN = 0.025
-"""The margin, as a share of a range, to how far a certificate lets an output go between commands."""
+"""The margin, as a share of a range, to what a certificate allows between commands."""
 NARROWEST, PROJECTED = 0.001, 0.01
 """An excess is measured in margins, but in no less than the first share of a range. At a limit that
 the command is projected onto, it is measured in the second."""
@@ -77,7 +77,15 @@ class Objective:
         return np.array([*(getattr(self, name) for name in _SCALARS), *self.margins.ravel()])
 
 
-_SCALARS = "cost", "tracking", "tracking_weight", "penalty_weight", "damping", "largest_adjoint", "learned"
+_SCALARS = (
+    "cost",
+    "tracking",
+    "tracking_weight",
+    "penalty_weight",
+    "damping",
+    "largest_adjoint",
+    "learned",
+)
 _LEARNED = _SCALARS.index("learned")
 
 
@@ -135,7 +143,9 @@ class Rollouts:
         program = Program(self._kernel.run, exogenous, starts, none, none, np.empty(0), results, 0)
         self._programs = [program.clone() for _ in range(PARTS)]
 
-    def __call__(self, theta: Array, objective: Objective, windows: Windows, probed: int = 0) -> Outcome:
+    def __call__(
+        self, theta: Array, objective: Objective, windows: Windows, probed: int = 0
+    ) -> Outcome:
         """Run the windows with the parameters `theta`, (p,).
 
         Given a number of `probed` steps, only those are run, and there is no gradient.
@@ -195,7 +205,16 @@ class _Kernel:
         self.command_back = kernel(self._command_back, p, w, y, nu, nx, p)
         self.observe_back = kernel(self._observe_back, p, w, self.passes * self.nf, p, 4, 1)
 
-    def run(self, exogenous: Array, starts: Array, rows: Array, stops: Array, urgency: Array, results: Array, probed: int) -> None:
+    def run(
+        self,
+        exogenous: Array,
+        starts: Array,
+        rows: Array,
+        stops: Array,
+        urgency: Array,
+        results: Array,
+        probed: int,
+    ) -> None:
         self.network.gradient[:] = 0.0
         for first in range(0, len(starts), LANES):
             for lane in range(LANES):
@@ -248,7 +267,9 @@ class _Kernel:
             λ[i] = 0.0
         for k in range(steps - 1, -1, -1):
             p, after, told = self.p[k], self.p[k + 1], self.told[k:]
-            self.score_back(settings, p, told, after, self.scores[k], self.weights, λ, λ, self.by_u, self.by_p)
+            self.score_back(
+                settings, p, told, after, self.scores[k], self.weights, λ, λ, self.by_u, self.by_p
+            )
             for part in range(self.substeps - 1, -1, -1):
                 x = self.x[k, part]
                 self.substep_back(settings, x, after[nx:], told, λ, self.by_u, λ, self.by_u)
@@ -256,7 +277,9 @@ class _Kernel:
             _to_rows(self.by_y, network.by_output, self.passes)
             network.backward(k, k + 1 <= settings[_LEARNED] * self.steps)
             _to_lanes(network.by_input, self.s, self.passes)
-            self.observe_back(settings, p, told, self.s, λ, self.weights, self.largest, λ, self.largest)
+            self.observe_back(
+                settings, p, told, self.s, λ, self.weights, self.largest, λ, self.largest
+            )
 
     # The rest is the mathematics, in CasADi. `told` is the rows of exogenous values from now on.
 
@@ -277,14 +300,19 @@ class _Kernel:
         problem, scaling = self.problem, self.scaling
         wanted = y[: self.nu] - y[self.nu :] if self.passes == 2 else y
         wanted = self._inputs(p, told)[1] + ca.SX(scaling.u_scale) * wanted
-        limits = [*map(ca.SX, (problem.u_max_change.clip(max=1e100), *problem.u_limits.T))]
+        change, low, high = map(ca.SX, (problem.u_max_change.clip(max=1e100), *problem.u_limits.T))
         least, most, clipped = (
-            clip_command(u, p[self.nx :], *limits, ca.fmin, ca.fmax) for u in (*limits[1:], wanted)
+            clip_command(u, p[self.nx :], change, low, high, ca.fmin, ca.fmax)
+            for u in (low, high, wanted)
         )
         if scaling.projection is None:
             return wanted, clipped, clipped
-        x, s, u, *bounds = map(ca.vertsplit, (p[: self.nx], self._row(told, 0)[1], clipped, least, most))
-        u = project(problem, scaling.projection, x, s, u, (bounds[0], bounds[1]), self.maths.functions)
+        x, s, u, *bounds = map(
+            ca.vertsplit, (p[: self.nx], self._row(told, 0)[1], clipped, least, most)
+        )
+        u = project(
+            problem, scaling.projection, x, s, u, (bounds[0], bounds[1]), self.maths.functions
+        )
         return wanted, clipped, ca.vertcat(*u)
 
     def _substep(self, x: ca.SX, u: ca.SX, told: ca.SX) -> ca.SX:
@@ -301,7 +329,11 @@ class _Kernel:
         at_end, direct = maths.outputs(after[:nx], u, s), projected(problem)
         penalty, worst, intrusion = ca.SX(0), ca.SX(-1), ca.SX(-1)
         for i, side in np.argwhere(np.isfinite(problem.y_limits)).tolist():
-            limit, outward, width = problem.y_limits[i, side], 2 * side - 1, np.ptp(problem.y_range[i])
+            limit, outward, width = (
+                problem.y_limits[i, side],
+                2 * side - 1,
+                np.ptp(problem.y_range[i]),
+            )
             excesses = [((y[i] - limit) * outward, margins[i, side])]
             if direct[i, side]:  # the command is held while the state moves on
                 bulge = (at_end[i] - limit) * outward - BETWEEN_COMMANDS * width
@@ -309,12 +341,19 @@ class _Kernel:
             for excess, margin in excesses:
                 unit = ca.fmax(margin, width * (PROJECTED if direct[i, side] else NARROWEST))
                 depth = ca.fmax(excess + margin, 0) / unit
-                penalty, worst = penalty + 2 * ca.sqrt(4 + depth**2) - 4, ca.fmax(worst, excess / unit)
+                penalty, worst = (
+                    penalty + 2 * ca.sqrt(4 + depth**2) - 4,
+                    ca.fmax(worst, excess / unit),
+                )
             if i >= nx and not direct[i, side]:
                 intrusion = ca.fmax(intrusion, excess / unit)
-        return ca.vertcat(maths.stage_cost(x, u, p[nx:], ref, s), tracking, penalty, worst, intrusion)
+        return ca.vertcat(
+            maths.stage_cost(x, u, p[nx:], ref, s), tracking, penalty, worst, intrusion
+        )
 
-    def _add_scores(self, settings: ca.SX, p: ca.SX, told: ca.SX, after: ca.SX, so_far: ca.SX) -> ca.SX:
+    def _add_scores(
+        self, settings: ca.SX, p: ca.SX, told: ca.SX, after: ca.SX, so_far: ca.SX
+    ) -> ca.SX:
         step = self._scores(settings, p, told, after)
         return ca.vertcat(so_far[:3] + step[:3], ca.fmax(so_far[3:], step[3:]))
 
@@ -329,7 +368,14 @@ class _Kernel:
         return ca.vertcat(weights, penalty_weight * factor / fading, cap * factor)
 
     def _score_back(
-        self, settings: ca.SX, p: ca.SX, told: ca.SX, after: ca.SX, so_far: ca.SX, weights: ca.SX, λ: ca.SX
+        self,
+        settings: ca.SX,
+        p: ca.SX,
+        told: ca.SX,
+        after: ca.SX,
+        so_far: ca.SX,
+        weights: ca.SX,
+        λ: ca.SX,
     ) -> tuple[ca.SX, ...]:
         """Return the derivatives by the next state, by the command, and so far by p."""
         weights = weights * ca.if_else(so_far[INTRUSION] > BROKEN, AFTERWARDS, 1)
@@ -356,7 +402,14 @@ class _Kernel:
         return by_y, by_p + more + ca.vertcat(by_x, ca.SX.zeros(self.nu))
 
     def _observe_back(
-        self, settings: ca.SX, p: ca.SX, told: ca.SX, by_s: ca.SX, by_p: ca.SX, weights: ca.SX, largest: ca.SX
+        self,
+        settings: ca.SX,
+        p: ca.SX,
+        told: ca.SX,
+        by_s: ca.SX,
+        by_p: ca.SX,
+        weights: ca.SX,
+        largest: ca.SX,
     ) -> tuple[ca.SX, ...]:
         λ = by_p + ca.jtimes(self._inputs(p, told)[0], p, by_s, True)
         length = ca.norm_2(λ * ca.SX(self.scaling.typical_change))

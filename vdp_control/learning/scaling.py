@@ -139,7 +139,7 @@ class Scaling:
         for k, name in enumerate(self.features.names):
             if name in names and np.allclose(seen[:, k], z[:, names.index(name)]):
                 box[k] = region[names.index(name)]
-        return box
+        return np.asarray(box)
 
     def _nearest_limits(self, z: Array, u: Array) -> list[Array]:
         """Return `normal` and `margin`: the errors that use up half the way to a hard limit."""

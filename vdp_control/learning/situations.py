@@ -22,7 +22,7 @@ HURRY, FARTHEST = 4, 20
 CORNERS = 8
 """One in this many of the starts near the ends is a corner of the ranges."""
 RECORDED, SCATTER = 0.5, 0.05
-"""This share of episodes starts at a trajectory's own states, give or take this share of a range."""
+"""This share of episodes starts at a trajectory's states, give or take this share of a range."""
 
 
 class Situations:
@@ -57,8 +57,13 @@ class Situations:
     def varied(self, n: int, steps: int, rng: np.random.Generator) -> Trial:
         """Draw n episodes among which the hard and the rare ones are common."""
         problem = self.problem
-        (x, u_prev), exogenous = self.varied_starts(n, rng), draw_episodes(problem, n, steps, rng)[1]
-        hurried, held, far = (np.flatnonzero(rng.random(n) < share) for share in (HURRIED, HELD, FAR))
+        (x, u_prev), exogenous = (
+            self.varied_starts(n, rng),
+            draw_episodes(problem, n, steps, rng)[1],
+        )
+        hurried, held, far = (
+            np.flatnonzero(rng.random(n) < share) for share in (HURRIED, HELD, FAR)
+        )
         t = problem.step * np.arange(exogenous.shape[1])
         for j, motion in enumerate([*problem.references.values(), *problem.signals.values()]):
             if motion.rate and motion.hold:
@@ -78,7 +83,8 @@ class Situations:
             np.flatnonzero(rng.random(n) < share) for share in (ANY_COMMAND, NEAR_THE_ENDS)
         )
         u_prev = np.tile(problem.u_start, (n, 1))
-        u_prev[any_command] = rng.uniform(*problem.u_limits.T, u_prev[any_command].shape)
+        low, high = problem.u_limits.T
+        u_prev[any_command] = rng.uniform(low, high, u_prev[any_command].shape)
         shares[near_the_ends] = np.sin(np.pi / 2 * shares[near_the_ends]) ** 2
         shares[near_the_ends[::CORNERS]] = shares[near_the_ends[::CORNERS]].round()
         return problem.x_range[:, 0] + np.ptp(problem.x_range, axis=1) * shares, u_prev

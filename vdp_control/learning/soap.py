@@ -31,7 +31,9 @@ class Soap:
         kept = min(length, OUTLIER * self._length or length)
         self._steps += 1
         self._length += (kept - self._length) * max(1 - MEMORY, 1 / self._steps)
-        for layer, G in zip(self._layers, self._net.layers(gradient * (kept / length)), strict=True):
+        for layer, G in zip(
+            self._layers, self._net.layers(gradient * (kept / length)), strict=True
+        ):
             layer.step(G, rate * min(self._steps / (4 * REFRESH), 1), self._steps)
 
 

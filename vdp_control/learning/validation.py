@@ -39,6 +39,7 @@ SCREENED = 10_000
 ENOUGH_BAD = 25
 """The search for bad episodes ends once it has found this many, which give their share to 20%."""
 FEW_EPISODES, JUMP_EPISODES = 4000, 15_000
+"""A network that has missed a check gets so many episodes. At most so many have jumps."""
 
 
 @dataclass(frozen=True)
@@ -86,9 +87,13 @@ class Validator:
         fair = ~(mpc.diverged if mpc.broke_limit.all() else mpc.broke_limit)
         checks = [_excess(COST, loop.network.cost[fair], mpc.cost[fair], self.cost_tolerance)]
         if self.situations.moves:
-            checks.append(Check(TRACKING, np.nan_to_num(loop.tracking_ratio - 1), TRACKING_TOLERANCE))
+            checks.append(
+                Check(TRACKING, np.nan_to_num(loop.tracking_ratio - 1), TRACKING_TOLERANCE)
+            )
         crossings = len(loop.violations) + loop.diverged
-        checks.append(Check("the count of episodes that cross a limit", crossings, 0.5, Priority.AIM))
+        checks.append(
+            Check("the count of episodes that cross a limit", crossings, 0.5, Priority.AIM)
+        )
 
         along = command_errors(policy, self._commands)
         worst = trial.starts[fair][np.argmax(loop.network.cost[fair] - mpc.cost[fair])]
@@ -123,7 +128,10 @@ class Validator:
         scores = bound.model_dump(include={"bound", "episodes", "bad", "broke_limits"})
         result += Validation(
             [Check(BAD_EPISODES, bound.bound, bound.target)],
-            {"rare_events": scores | {"astray": bound.bad - bound.broke_limits, "after_jumps": jumps}},
+            {
+                "rare_events": scores
+                | {"astray": bound.bad - bound.broke_limits, "after_jumps": jumps}
+            },
             found.places + ["the time budget cut the checks short"] * self._progress.past(),
         )
         if not (result.missed or self.situations.own):
@@ -145,7 +153,7 @@ class Validator:
         return Validation([check], {"closed_loop": loop})
 
     def _jumps(self, policy: Policy, found: "_Findings", go_on: Callable[[int], bool]) -> Check:
-        """Check the limits in the usual episodes, whose references jump as a certificate's do not."""
+        """Check the limits in episodes whose references jump, as a certificate's do not."""
         steps, target, drawn = self.demonstrations.trial.steps, self.rehearsal.target, 0
         for n in batch_sizes(JUMP_EPISODES, steps):
             trial, drawn = self.situations.usual(n, steps, self._rng), drawn + n
@@ -170,7 +178,9 @@ class _Findings:
 
     @property
     def places(self) -> list[str]:
-        return [f"a bad episode starts at {_point(self.problem, t.starts[0])}" for t in self.trials[:1]]
+        return [
+            f"a bad episode starts at {_point(self.problem, t.starts[0])}" for t in self.trials[:1]
+        ]
 
 
 def command_errors(policy: Policy, samples: Labelled) -> CommandErrors:
@@ -179,10 +189,13 @@ def command_errors(policy: Policy, samples: Labelled) -> CommandErrors:
 
 
 def _excess(name: str, ours: Array, theirs: Array, limit: float) -> Check:
-    """Check the network's total over the MPC's, less 1, with two standard errors to spare."""
+    """Check the network's total over the MPC's, less 1, with two standard errors to spare.
+
+    Where single episodes differ widely, as when they go different ways, less is asked.
+    """
     extra, total = ours - theirs, theirs.sum() or 1.0
     spread = extra.std() * math.sqrt(len(extra)) if np.isfinite(extra).all() else 0.0
-    return Check(name, extra.sum() / total, limit, uncertainty=2 * spread / total)
+    return Check(name, extra.sum() / total, limit, uncertainty=min(2 * spread / total, 3 * limit))
 
 
 def _point(problem: Problem, x: Array) -> str:

@@ -71,4 +71,6 @@ def compile_library(command: list[str], source: str, spare_folder: Path) -> byte
 @cache
 def _knows(*command: str) -> bool:
     """Tell whether the compiler takes these flags."""
-    return not subprocess.run([*command, "-E", "-xc", "-"], input=b"", capture_output=True).returncode
+    return not subprocess.run(
+        [*command, "-E", "-xc", "-"], input=b"", capture_output=True
+    ).returncode

@@ -50,7 +50,9 @@ class Features:
         rows = np.arange(1, layout.lookahead + 1)
         if len(rows) > PREVIEW_ROWS:
             steps = np.arange(1, PREVIEW_ROWS + 1)
-            rows = np.maximum(steps, np.round(len(rows) * (steps / PREVIEW_ROWS) ** 1.8).astype(int))
+            rows = np.maximum(
+                steps, np.round(len(rows) * (steps / PREVIEW_ROWS) ** 1.8).astype(int)
+            )
         read[layout.x.span] = read[layout.exogenous[[0, *rows]]] = True
         read[layout.u_prev.span] = (problem.w_move > 0) | np.isfinite(problem.u_max_change)
         return cls(problem, read, find_symmetry(problem))
@@ -130,7 +132,7 @@ class Features:
 
     @cached_property
     def _origin(self) -> Array:
-        """What is subtracted from z, (nz,): the middle of each range that float32 is too coarse for.
+        """What is subtracted from z, (nz,): the middle of each range too fine for float32.
 
         The members of a group that shifts together have the same.
         """
@@ -169,7 +171,7 @@ class Features:
         return self.symmetry is not None and variable in self.symmetry.periodic
 
     def _outputs(self, z: Tensor) -> dict[int, Tensor]:
-        """Return, by position in y, the outputs that use no input, with each shift's anchor at 0."""
+        """Return the outputs that use no input, by position in y, with each anchor at 0."""
         assert self.symmetry is not None
         problem, first, heading = self.problem, self._positions[0].tolist(), self.symmetry.heading
         values: list[Any] = []
@@ -210,7 +212,7 @@ class Features:
             for (variable, row), k in index.items()
             if variable == a
         ]
-        if not pairs:
+        if not pairs or self.symmetry.heading is None:
             return values
         heading = z.columns([self.symmetry.heading]).single()
         cos, sin = heading.apply("Cos"), heading.apply("Sin")
@@ -232,7 +234,7 @@ def _subtracted(z: Tensor, pairs: list[tuple[int, int | None]]) -> Tensor:
     relative = [k for k, (_, base) in enumerate(pairs) if base is not None]
     parts = [z.columns([pairs[k][0] for k in alone])] if alone else []
     if relative:
-        at, base = (z.columns([pairs[k][side] for k in relative]) for side in (0, 1))  # type: ignore[misc]
+        at, base = map(z.columns, np.array([pairs[k] for k in relative]).T)
         parts.append(at - base)
     values, order = joined(parts), np.argsort(alone + relative)
     return (values.columns(order) if (np.diff(order) < 0).any() else values).single()

@@ -92,7 +92,9 @@ class Model:
             raise InputError(f"its region needs a [low, high] for each of {self.problem.z_names}")
         self._read_features(metadata.features)
         graph = proto.graph.SerializeToString(deterministic=True)
-        hashed = [entries[key].encode() for key in ("problem", "region", "features") if key in entries]
+        hashed = [
+            entries[key].encode() for key in ("problem", "region", "features") if key in entries
+        ]
         self.hash = _digest(graph, *hashed)
         sealed = entries.get("seal") == self._seal(entries.get("certificate", ""))
         self.stored_certificate = metadata.certificate
@@ -124,7 +126,7 @@ class Model:
         return self.graph.parameter_count
 
     def runnable(self, *, features: bool = False) -> bytes:
-        """Return an ONNX file of the checked graph alone, with any `features` as a second output."""
+        """Return an ONNX file of the checked graph alone, if asked with `features` as an output."""
         graph = onnx.load_model_from_string(self.content).graph
         graph.ClearField("value_info")
         if features and self.graph.features:

@@ -42,17 +42,21 @@ class GraphKernel:
             before_layers.append(op.kind != "dense" and all(before_layers[i] for i in op.args))
             dtype = precise if before_layers[-1] else np.float32
             padded = not portable and not before_layers[-1]
-            value = np.zeros(layers.padded(op.size) if padded else op.size, dtype)
+            value: Array = np.zeros(layers.padded(op.size) if padded else op.size, dtype)
             if op.kind == "constant":
-                value = self._store(np.pad(op.data, (0, (layers.padded(op.size) - op.size) * (not portable))))
+                value = self._store(
+                    np.pad(op.data, (0, (layers.padded(op.size) - op.size) * (not portable)))
+                )
             elif op.kind != "input":
                 steps = self._held if held[-1] else self._varying
                 args = [values[i][: None if padded else graph.operations[i].size] for i in op.args]
                 if op.kind == "dense" and args[0].dtype != dtype:
-                    rounded = np.zeros(len(args[0]), dtype)
+                    rounded: Array = np.zeros(len(args[0]), dtype)
                     steps.append(_concat([args[0]], rounded))
                     args[0] = rounded
-                steps.append(self._step(op, args, [graph.operations[i].size for i in op.args], value))
+                steps.append(
+                    self._step(op, args, [graph.operations[i].size for i in op.args], value)
+                )
             values.append(value)
         self.held = constant(sorted(set(picked)), np.int64)
         self.input, self.features = values[0], values[graph.features]

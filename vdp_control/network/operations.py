@@ -7,6 +7,7 @@ certificate all start from it, and from nothing else.
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import casadi as ca
 import numpy as np
@@ -27,7 +28,8 @@ ELEMENTWISE: dict[str, Callable[..., Array]] = {
 }
 """The meaning of each elementwise operation. Its ONNX name is the same word, capitalised."""
 _ROWS_AT_ONCE = 2048
-_SYMBOLIC = SYMBOLIC_FUNCTIONS | {"div": operator.truediv, "relu": lambda a: ca.fmax(a, 0)}
+_SYMBOLIC: dict[str, Callable[..., Any]] = {**SYMBOLIC_FUNCTIONS}
+_SYMBOLIC |= {"div": operator.truediv, "relu": lambda a: ca.fmax(a, 0)}
 _SYMBOLIC |= {name: getattr(operator, name) for name in ("add", "sub", "mul", "pow", "neg")}
 
 

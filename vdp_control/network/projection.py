@@ -1,4 +1,4 @@
-"""The last stage of a network: its command, moved to where the outputs that use it keep their limits.
+"""The last stage of a network, which moves its command into the limits of outputs that use it.
 
 Such a limit, as on a tyre's grip or a motor's power, depends on the present state and the command
 alone. It can therefore be met by a few steps of Newton's method, as an input's is by clipping.
@@ -20,7 +20,9 @@ PROBE, LONGEST = 0.01, 20
 
 def projected(problem: Problem) -> Array:
     """Tell which hard limits, (ny, 2), are of an output that uses an input and is no angle."""
-    return np.asarray(np.isfinite(problem.y_limits) & (problem.y_uses_input & ~problem.y_angle)[:, None])
+    return np.asarray(
+        np.isfinite(problem.y_limits) & (problem.y_uses_input & ~problem.y_angle)[:, None]
+    )
 
 
 def project(
@@ -46,7 +48,9 @@ def project(
     def excess(i: int, side: int, u: Sequence[Any]) -> Any:
         y = problem.output_values(x, u, functions, signals=signals)[i - problem.nx]
         outward, width = 2 * side - 1, float(np.ptp(problem.y_range[i]))
-        return (y - float(problem.y_limits[i, side] - outward * distances[i, side])) * (outward / width)
+        return (y - float(problem.y_limits[i, side] - outward * distances[i, side])) * (
+            outward / width
+        )
 
     for i, side in np.argwhere(projected(problem) & (distances > 0)).tolist() * ITERATIONS:
         now, gains = excess(i, side, u), []

@@ -38,7 +38,9 @@ class Tensor:
     def as_output(self, size: int) -> onnx.GraphProto:
         """End the graph with this tensor, and return it without what that does not need."""
         graph, needed = self.graph, {self.named(OUTPUT).name}
-        graph.output.append(helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", size]))
+        graph.output.append(
+            helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, ["batch", size])
+        )
         for i in reversed(range(len(graph.node))):
             if graph.node[i].output[0] in needed:
                 needed.update(graph.node[i].input)
@@ -70,7 +72,9 @@ class Tensor:
         inputs = [self.name, *(self.lift(other).name for other in others)]
         if (key := (operator, *inputs)) not in self.made:
             self.made[key] = f"{operator.lower()}_{len(self.graph.node)}"
-            self.graph.node.append(helper.make_node(operator, inputs, [self.made[key]], **attributes))
+            self.graph.node.append(
+                helper.make_node(operator, inputs, [self.made[key]], **attributes)
+            )
         return replace(self, name=self.made[key])
 
     def reflected(self, operator: str, other: Any) -> Tensor:

@@ -15,7 +15,7 @@ from vdp_control.network.tensors import Tensor, joined, row_of
 from vdp_control.network.translation import FEATURES, translate
 from vdp_control.problem.limits import clip_command
 from vdp_control.problem.problem import Problem
-from vdp_control.reading.formulas import evaluate
+from vdp_control.reading.formulas import FUNCTIONS, Functions, evaluate
 
 
 def build_graph(problem: Problem, network: Network) -> onnx.GraphProto:
@@ -83,9 +83,13 @@ def _project(problem: Problem, distances: Array, u: Tensor, z: Tensor) -> Tensor
         return [tensor.columns([i]).single() for i in indices.tolist()]
 
     layout, inputs = problem.layout, np.arange(problem.nu)
-    x, signals = (columns(z, block.now(np.arange(problem.nz))) for block in (layout.x, layout.signals))
+    x, signals = (
+        columns(z, block.now(np.arange(problem.nz))) for block in (layout.x, layout.signals)
+    )
     least, most = (columns(_clip(problem, 0 * u + end, z), inputs) for end in problem.u_limits.T)
-    return joined(project(problem, distances, x, signals, columns(u, inputs), (least, most), u.functions))
+    return joined(
+        project(problem, distances, x, signals, columns(u, inputs), (least, most), u.functions)
+    )
 
 
 def _resting_point(problem: Problem, rest: Rest, z: Tensor) -> Tensor:
@@ -101,7 +105,9 @@ def _resting_point(problem: Problem, rest: Rest, z: Tensor) -> Tensor:
     return row if (told == np.arange(problem.nz)).all() else row.columns(told)
 
 
-def resting_entries(problem: Problem, rest: Rest, x: Any, exogenous: Any, *functions: Any) -> list[Any]:
+def resting_entries(
+    problem: Problem, rest: Rest, x: Any, exogenous: Any, functions: Functions = FUNCTIONS
+) -> list[Any]:
     """Return x, the references and signals, and u at rest, given those now, in any number type.
 
     The reference of an output is that output's value there.
@@ -110,11 +116,11 @@ def resting_entries(problem: Problem, rest: Rest, x: Any, exogenous: Any, *funct
     names = {**problem.parameters, **dict(zip(problem.states, x, strict=True))}
     names |= dict(zip([*problem.references, *problem.signals], exogenous, strict=True))
     x_rest, u_rest = (
-        [evaluate(rest[name], names, *functions) for name in group]
+        [evaluate(rest[name], names, functions) for name in group]
         for group in (problem.states, problem.inputs)
     )
     if (problem.r_index >= problem.nx).any():
-        y = problem.values(x_rest, u_rest, *functions, signals=signals)
+        y = problem.values(x_rest, u_rest, functions, signals=signals)
         references = [
             y[name] if name in problem.outputs else reference
             for name, reference in zip(problem.references, references, strict=True)

@@ -51,7 +51,9 @@ def find_symmetry(problem: Problem) -> Symmetry:
         if heading not in anchors and (found := equations.rotation(heading)):
             angles, vectors = found
             if anchors.keys().isdisjoint(angles):
-                return Symmetry(anchors | dict.fromkeys(angles, heading), periodic, heading, vectors)
+                return Symmetry(
+                    anchors | dict.fromkeys(angles, heading), periodic, heading, vectors
+                )
     return Symmetry(anchors, periodic)
 
 
@@ -63,8 +65,9 @@ class _Equations:
         box = np.vstack([problem.x_range, problem.r_range, problem.s_range])
         self.size, self._edges = len(box), np.cumsum([0, problem.nx, problem.nr, problem.ns])
         rng = np.random.default_rng(0)
-        self._v = rng.uniform(*box.T, (POINTS, self.size))
-        self._u = rng.uniform(*problem.u_limits.T, (POINTS, problem.nu))
+        self._v = rng.uniform(box[:, 0], box[:, 1], (POINTS, self.size))
+        low, high = problem.u_limits.T
+        self._u = rng.uniform(low, high, (POINTS, problem.nu))
         v, u = ca.SX.sym("v", self.size), ca.SX.sym("u", problem.nu)
         values = ca.vertcat(self._rates(v, u), self._invariants(v, u))
         self._values = ca.Function("values", [v, u], [values]).map(POINTS)
@@ -98,7 +101,7 @@ class _Equations:
         rows /= abs(rows).max(axis=1, keepdims=True) + 1e-300
         _, sizes, directions = np.linalg.svd(np.vstack([rows, np.zeros((self.size,) * 2)]), False)
         free = directions[sizes < 1e-12]
-        anchors = {}
+        anchors: dict[int, int] = {}
         for row in free.T @ free:  # a group is a block of equal entries in this projection
             group = np.flatnonzero(abs(row) > ROUNDING).tolist()
             if group and np.allclose(row[group], 1 / len(group)):

@@ -84,7 +84,8 @@ def error_map(errors: Mapping[str, CommandErrors]) -> Figure:
         i, j = e.hotspot.axes
         percent = np.maximum(100 * e.relative, 1e-9)
         cells = ax.hexbin(
-            *e.within_a_turn[:, [i, j]].T,
+            e.within_a_turn[:, i],
+            e.within_a_turn[:, j],
             percent,
             reduce_C_function=lambda values: np.sqrt(np.mean(np.square(values))),
             gridsize=24,

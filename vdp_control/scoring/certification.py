@@ -126,7 +126,7 @@ def certify(policy: Policy, *, progress: bool = False, **options: Any) -> Certif
 
 
 class Rehearsal:
-    """What `certify` does given only a `target`, short of the proof, for a trainer that must pass it.
+    """What `certify` does given only a `target`, short of the proof, for a trainer to pass.
 
     Attributes:
         episodes, steps: how many episodes there are, and of how many steps.
@@ -157,9 +157,13 @@ class Rehearsal:
             seed=settings.seed,
         )
 
-    def statistical(self, policy: Policy, go_on: Callable[[Trial, Verdicts, int], bool]) -> Statistical:
+    def statistical(
+        self, policy: Policy, go_on: Callable[[Trial, Verdicts, int], bool]
+    ) -> Statistical:
         """Return the very certificate that `certify` would, unless `go_on` ends it early."""
-        defaults = self._settings.model_dump(include={"target", "confidence", "limit_tolerance", "seed"})
+        defaults = self._settings.model_dump(
+            include={"target", "confidence", "limit_tolerance", "seed"}
+        )
         return sample_episodes(
             policy,
             self._mpc,

@@ -21,7 +21,7 @@ keeps limits only at the commands, so a loop that rides on one bulges past it in
 BAND = 0.02
 """The default band around a target, as a share of the range."""
 USUAL, SLACK = 0.95, 1.1
-"""While things move, a band is widened to SLACK times what holds this share of the MPC's episodes."""
+"""While things move, a band grows to SLACK times what holds this share of the MPC's episodes."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Trial:
     @property
     def moves(self) -> bool:
         """Whether the references and signals have a row for each step."""
-        return self.exogenous.shape[1] > 1
+        return bool(self.exogenous.shape[1] > 1)
 
 
 Draw = Callable[[int, int, np.random.Generator], Trial]
@@ -115,10 +115,10 @@ def tracked(problem: Problem) -> Array:
 def usual_band(mpc: KernelController, pilot: Trial) -> Array:
     """Return the default band, (ny,), widened to the MPC's own errors if anything moves."""
     problem = mpc.problem
-    band = BAND * np.ptp(problem.y_range, axis=1)
+    band: Array = BAND * np.ptp(problem.y_range, axis=1)
     if not pilot.moves:
         return band
-    runs, share = pilot.run(mpc), (1 - USUAL) / max(np.count_nonzero(tracked(problem)), 1)
+    runs, share = pilot.run(mpc), (1 - USUAL) / max(int(np.sum(tracked(problem) > 0)), 1)
     errors = np.vstack([runs.error[~runs.broke_limit], 0 * band])
     return np.asarray(np.maximum(band, SLACK * np.quantile(errors, 1 - share, axis=0)))
 
@@ -160,5 +160,7 @@ def judge(
         if len(suspects := np.flatnonzero(~broke & (distance > 1))):
             theirs = trial.run(mpc, suspects)
             beyond = (ours.error[suspects] - band).clip(0) ** 2 @ weights
-            astray[suspects] = theirs.diverged | (beyond > theirs.error.clip(max=1e100) ** 2 @ weights)
+            astray[suspects] = theirs.diverged | (
+                beyond > theirs.error.clip(max=1e100) ** 2 @ weights
+            )
     return Verdicts(broke & ~unavoidable, unavoidable, astray, distance, ours.violation, between)

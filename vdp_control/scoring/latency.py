@@ -11,8 +11,8 @@ from vdp_control.arrays import Array
 from vdp_control.control.building import build_controller
 from vdp_control.control.controller import KernelController
 from vdp_control.control.guard import refusals
-from vdp_control.control.policy import Policy
 from vdp_control.control.host import describe_host
+from vdp_control.control.policy import Policy
 from vdp_control.errors import RunError
 from vdp_control.network.file import Model
 from vdp_control.scoring.durations import Durations

@@ -15,7 +15,15 @@ from vdp_control.scoring.bounds import clopper_pearson
 from vdp_control.scoring.certificate import Failure, Statistical
 from vdp_control.scoring.draws import signals_move
 from vdp_control.scoring.failures import by_name, replayable
-from vdp_control.scoring.judging import BETWEEN_COMMANDS, Draw, Trial, Verdicts, batch_sizes, judge, tracked
+from vdp_control.scoring.judging import (
+    BETWEEN_COMMANDS,
+    Draw,
+    Trial,
+    Verdicts,
+    batch_sizes,
+    judge,
+    tracked,
+)
 
 ALLOWED = 10
 """By default there are so many episodes that the target is met with this many bad ones. A network
@@ -69,9 +77,9 @@ def sample_episodes(
         }
         trial = replace(trial, noise=noise, parameters=parameters, seed=int(rng.integers(2**62)))
         verdicts = judge(policy, mpc, trial, band, tolerance=limit_tolerance, fine=True)
-        counted = ~verdicts.unavoidable
-        between = verdicts.between[counted & ~verdicts.bad].max(initial=between)
-        edges = np.searchsorted(DISTANCES, np.nan_to_num(verdicts.distance[counted], nan=np.inf))
+        fair = ~verdicts.unavoidable
+        between = verdicts.between[fair & ~verdicts.bad].max(initial=between)
+        edges = np.searchsorted(DISTANCES, np.nan_to_num(verdicts.distance[fair], nan=np.inf))
         counts += np.bincount(edges, minlength=len(counts))
         bad += int(verdicts.bad.sum())
         broke_limits += int(verdicts.broke.sum())
