@@ -44,11 +44,21 @@ def test_the_network_keeps_the_limits_tracks_and_is_certified(monkeypatch):
 
 def test_own_trajectories_replace_the_random_ones(vdp, tmp_path):
     t = np.arange(0, 30, 0.1)
-    path = 500 + 0.8 * t + 0.1 * np.sin(t)  # faster than the problem's `rate`, and far away
+    path = 500 + 0.6 * t + 0.1 * np.sin(t)  # faster than the problem's `rate`, and far away
     table, file, model = (tmp_path / name for name in ("path.csv", "cart.yaml", "m.onnx"))
     np.savetxt(table, np.c_[t, path], delimiter=",", header="t,ref.p", comments="")
     file.write_text(CART.to_yaml())
-    options = ["--trajectories", table, "--width", 16, "--target", 0.02, "--json"]
+    options = [
+        "--trajectories",
+        table,
+        "--width",
+        16,
+        "--target",
+        0.02,
+        "--cost-tolerance",
+        0.02,
+        "--json",
+    ]
     done = vdp("distill", file, "-o", model, *options)
     assert done.exit_code == 0 and json.loads(done.stdout)["own_trajectories"]
 

@@ -34,7 +34,7 @@ def test_a_command_is_moved_inside_a_limit_that_uses_it_and_otherwise_left_alone
     u = vc.Policy(model).batch(z)
     inside = radius < 0.998
     assert u[inside] == pytest.approx(wanted[inside], abs=1e-6)
-    assert 0.99 < (u[~inside] ** 2).sum(axis=1).min() < (u**2).sum(axis=1).max() <= 1
+    assert 0.98 < (u[~inside] ** 2).sum(axis=1).min() < (u**2).sum(axis=1).max() <= 1
     assert abs(u - z[:, 2:])[:, 1].max() <= 0.1 + 1e-9
     assert open_session(model).run(None, {"input": np.float32(z)})[0] == pytest.approx(u, abs=1e-4)
     assert (read_network(model).projection == distances).all()

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from scipy.stats import binom
 
@@ -27,10 +28,12 @@ def test_a_good_network_meets_the_default_target():
 
 
 def test_the_bound_is_exact_and_above_a_known_probability():
-    # From above 0.9 the spike adds 4·(1 - |level - 1|/0.1), and the level then passes 1.5 if
-    # level + (ref - level + spike)/2 > 1.5: on average, from above 39/41.
-    policy = tank_policy(LEVEL, at=1, width=0.1, height=4)
-    result, truth = sample(policy, episodes=50_000), (1 - 39 / 41) / 2
+    policy, rng = tank_policy(LEVEL, at=1, width=0.1, height=4), np.random.default_rng(0)
+    level, ref, broke = rng.uniform(-1, 1, 10**6), rng.uniform(-0.5, 0.5, 10**6), False
+    for _ in range(16):  # the same loop, written out
+        level += (ref - level + 4 * np.maximum(1 - abs(level - 1) / 0.1, 0)) / 2
+        broke |= level > 1.5
+    result, truth = sample(policy, episodes=50_000), broke.mean()
     assert result.bad == result.broke_limits == pytest.approx(50_000 * truth, rel=0.1)
     assert truth < result.bound and not result.met
     assert binom.cdf(result.bad, 50_000, result.bound) == pytest.approx(1e-3)

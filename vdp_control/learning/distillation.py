@@ -32,6 +32,8 @@ from vdp_control.problem.problem import Problem
 from vdp_control.recording.trajectories import read_trajectories
 from vdp_control.scoring.scores import Baseline
 
+NEARLY = 4.0
+"""If imitation came within so many times its limits, a network of its size will do in closed loop."""
 FEW_FEATURES = 6
 """Samples can cover a space of up to this many features densely enough for imitation."""
 
@@ -98,10 +100,11 @@ def _train(
                 return validator, imitator
 
     progress.budget = settings.time_budget or SECONDS
-    if imitator and progress.past(TRAINING_SHARE / 2):
+    if imitator and progress.past(0.8 * TRAINING_SHARE):
         return validator, imitator
     candidates = [imitator] if imitator else []
-    rounds = improve(validator, settings, labeller, find_rest, rng, progress, small=bool(imitator))
+    small = imitator is not None and imitator.validation.ratio() < NEARLY
+    rounds = improve(validator, settings, labeller, find_rest, rng, progress, small=small)
     for candidate in rounds:
         candidates.append(candidate)
         if candidate.validation.ratio() <= 1:

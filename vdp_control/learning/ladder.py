@@ -36,6 +36,9 @@ WORK = 2e10
 """A run with no time budget gives up once rounds times samples times parameters reaches this."""
 WITHIN_REACH = 2.0
 """A network whose worst check is this many times its limit gives way to the next size at once."""
+HOPELESS, TIME_SHARE = 8.0, 0.35
+"""Without a tolerance, the last size gives way to training in closed loop if its worst check is so
+many times its limit after two stages, or once this share of the time budget is used up."""
 LEAST_PROGRESS = 0.9
 """A stage or a size makes progress if it brings the worst check down to this share."""
 TRIES = 3
@@ -127,7 +130,8 @@ class Ladder:
             ratios.append(self._stage(net).validation.ratio(aims=self.aiming))
             near = ratios[-1] < WITHIN_REACH
             tries = TRIES if last or (last_to_aim and self.aiming) else 1
-            if self._done() or not (near or last) or _stuck(ratios, tries):
+            persist = last and (self.settings.tolerance or len(ratios) < 2 or ratios[-1] < HOPELESS)
+            if self._done() or not (near or persist) or _stuck(ratios, tries):
                 return min(ratios)
 
     def _best(self) -> tuple[Fit, Candidate]:
@@ -139,7 +143,8 @@ class Ladder:
         return met or len(self.curve) + ROUNDS > CHECKPOINTS or self._spent()
 
     def _spent(self) -> bool:
-        return self.work_left <= 0 or self.progress.past(TRAINING_SHARE)
+        share = TRAINING_SHARE if self.settings.tolerance else TIME_SHARE
+        return self.work_left <= 0 or self.progress.past(share)
 
     def _stage(self, net: Perceptron) -> Candidate:
         self.progress.begin("labelling")

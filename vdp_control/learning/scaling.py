@@ -125,7 +125,7 @@ class Scaling:
     @property
     def typical_change(self) -> Array:
         """The unit in which each state and previous command is measured, (nx + nu,)."""
-        return np.r_[np.ptp(self.problem.x_range, axis=1) / 2, self.u_scale]
+        return np.concatenate([np.ptp(self.problem.x_range, axis=1) / 2, self.u_scale])
 
     def feature_box(self, z: Array, region: Array) -> Array:
         """Return the box, (features, 2), in which a network trained on z (n, nz) is trusted.

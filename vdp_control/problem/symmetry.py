@@ -50,7 +50,8 @@ def find_symmetry(problem: Problem) -> Symmetry:
     for heading in range(problem.nx):
         if heading not in anchors and (found := equations.rotation(heading)):
             angles, vectors = found
-            if anchors.keys().isdisjoint(angles):
+            alike = all((a in anchors) == (b in anchors) for a, b in vectors)
+            if alike and anchors.keys().isdisjoint(angles):
                 return Symmetry(
                     anchors | dict.fromkeys(angles, heading), periodic, heading, vectors
                 )

@@ -21,7 +21,7 @@ from vdp_control.problem.problem import Problem
 from vdp_control.simulation.motion import draw
 
 DIVERGED = 100.0
-"""An episode is stopped once a state is this many range widths from the middle of its range."""
+"""An episode is stopped once a state is this many range widths from where it started."""
 FINER, FEWEST_FINE = 4, 16
 """A fine plant has this many times the problem's substeps, and at least this many in a step."""
 _CHUNKS, _CHUNK_STEPS = 32, 2**16  # enough chunks to share out, each short enough to interrupt
@@ -184,10 +184,10 @@ def _compile(controller: KernelController, fine: bool) -> Program:
     violations = violation_kernel(problem)
     limited = tuple(np.flatnonzero(np.isfinite(problem.y_limits).any(axis=1)).tolist())
     bounded = tuple(np.flatnonzero(~problem.x_periodic).tolist())
-    middle, width = problem.x_range.mean(axis=1), np.ptp(problem.x_range, axis=1)
+    width = np.ptp(problem.x_range, axis=1)
     seen_x, seen_u_prev = layout.x.of(kernel.z), layout.u_prev.of(kernel.z)
 
-    def move(x: Array, held: Array, s_next: Array) -> float:
+    def move(start: Array, x: Array, held: Array, s_next: Array) -> float:
         """Take a step of the plant. Return its worst violation, or infinity if it diverges."""
         before, excess, worst = np.empty(nx), np.empty(problem.ny), 0.0
         for part in range(parts):
@@ -200,7 +200,7 @@ def _compile(controller: KernelController, fine: bool) -> Program:
             for entry in limited:
                 worst = max(worst, excess[entry]) if isfinite(excess[entry]) else inf
         for state in bounded:
-            if not abs(x[state] - middle[state]) <= DIVERGED * width[state]:
+            if not abs(x[state] - start[state]) <= DIVERGED * width[state]:
                 return inf
         return worst
 
@@ -222,9 +222,10 @@ def _compile(controller: KernelController, fine: bool) -> Program:
         """The last five arrays have a row a step of each episode, or fewer if that is unneeded."""
         held = np.zeros(nu + ns + theta.shape[1])  # as `advance` takes it
         u_prev, stage, length = held[:nu], np.empty(1), len(exogenous) // len(x)
-        error = np.empty(problem.ny)
+        error, start = np.empty(problem.ny), np.empty(nx)
         for e in range(len(x)):
             kernel.reset()
+            start[:] = x[e]
             u_prev[:] = first[e]
             held[nu + ns :] = theta[e]
             for k in range(steps):
@@ -251,7 +252,7 @@ def _compile(controller: KernelController, fine: bool) -> Program:
                 u_prev[:] = kernel.u
                 held[nu : nu + ns] = exogenous[now, nr:]
                 violation[e] = max(
-                    violation[e], move(x[e], held, exogenous[min(now + 1, last), nr:])
+                    violation[e], move(start, x[e], held, exogenous[min(now + 1, last), nr:])
                 )
                 if violation[e] == inf or not isfinite(cost[e]):
                     violation[e], cost[e] = inf, inf
