@@ -5,12 +5,15 @@ from time import perf_counter_ns
 import numpy as np
 
 from benchmarks.networks import ruined
+from benchmarks.policy import microseconds
 from benchmarks.timing import print_table
 from vdp_control import MPC, Guard, Policy, load_policy
 from vdp_control.control.guard import fell_back
+from vdp_control.scoring.scores import episode_steps
 from vdp_control.simulation.episodes import draw_episodes, run_episodes
 
 EPISODES, TIMED_EPISODES, STEPS = 10_000, 200, 80
+ROBOTS, ROBOT_EPISODES = ["race_car", "drone", "chain", "mobile_robot", "swing_up", "arm"], 40
 
 
 def admissible_episodes(mpc, n):
@@ -35,6 +38,22 @@ def mean_microseconds(controllers, starts, references):
     return times.mean(axis=0)
 
 
+def robot_calls(name):
+    """Return p50 and p99 of the network, the guard and the MPC, along the guard's episodes."""
+    policy = load_policy(name)
+    problem, guard = policy.problem, Guard(policy)
+    steps, row = episode_steps(problem), []
+    drawn = draw_episodes(problem, ROBOT_EPISODES, steps, np.random.default_rng(0))
+    loops = run_episodes(guard, *drawn, steps=steps).z
+    for controller in policy, guard, MPC(problem):
+        times = []
+        for z in loops:
+            controller.reset()
+            times += microseconds(controller, zip(*problem.split(z), strict=True))
+        row += np.percentile(times, [50, 99]).tolist()
+    return [name, *row, row[-1] / row[-3]]
+
+
 def main():
     limits, times = [], []
     for name in ("van_der_pol_speed_limit", "quadcopter"):
@@ -55,6 +74,8 @@ def main():
     headers = ["Problem", "Network", "Episodes", "Unguarded", "Guarded", "Fallbacks, %"]
     print_table("Worst excess over a limit, as a share of the range", headers, limits)
     print_table("Mean step, µs", ["Problem", "Policy", "Guard", "MPC", "MPC / guard"], times)
+    headers = ["Problem", "Policy p50", "p99", "Guard p50", "p99", "MPC p50", "p99", "p99 ratio"]
+    print_table("A call on the robots, µs", headers, list(map(robot_calls, ROBOTS)))
 
 
 if __name__ == "__main__":

@@ -79,6 +79,11 @@ def _crossed_limits(model: "Model") -> str | None:
             f"it diverged in {_figure(loop, 'diverged')} of {_figure(loop, 'episodes')} episodes "
             "after training"
         )
+    rare = _part(model.training, "rare_events")
+    if rare.get("broke_limits") and not sampled:
+        crossings.append(
+            f"in {_figure(rare, 'broke_limits')} of {_figure(rare, 'episodes')} further episodes"
+        )
     if sampled.get("broke_limits"):
         crossings.append(
             f"in {_figure(sampled, 'broke_limits')} of the certificate's "
