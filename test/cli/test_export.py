@@ -29,7 +29,7 @@ MODELS = {
     ),
     **{
         name: lambda name=name: read_model(name)
-        for name in ("van_der_pol_paper", "van_der_pol", "stirred_tank", "quadcopter")
+        for name in ("van_der_pol_paper", "van_der_pol", "stirred_tank", "mobile_robot", "race_car")
     },
 }
 
@@ -114,7 +114,7 @@ def test_a_bad_model_writes_nothing(vdp, tmp_path):
 
 
 def test_a_network_known_to_cross_a_limit_is_exported_only_by_name(vdp, tmp_path):
-    options = ["export", "quadcopter", "-o", tmp_path / "out"]
+    options = ["export", "chain", "-o", tmp_path / "out"]
     for allow in [[], ["--allow", "missed_tolerance"]]:
         result = vdp(*options, *allow)
         assert result.exit_code == 2 and "--allow crosses_limits" in result.stderr

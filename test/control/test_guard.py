@@ -10,7 +10,7 @@ from vdp_control import MPC, Guard, InputError, Outcome, Policy, load_policy, lo
 from vdp_control.control.guard import fell_back, refusals
 from vdp_control.network.file import build_model
 from vdp_control.problem.limits import LIMIT_TOLERANCE
-from vdp_control.simulation.episodes import run_episodes
+from vdp_control.simulation.episodes import draw_episodes, run_episodes
 
 LIMITED = load_problem("van_der_pol_speed_limit")
 
@@ -115,3 +115,16 @@ def test_a_ruined_network_breaks_the_limits_only_without_the_guard(trial):
         if name in chosen:
             assert run(Policy(model)).violation.max() > 1e-2
             assert run(Guard(Policy(model))).violation.max() < 1e-3
+
+
+def test_the_bundled_robot_does_the_same_100_metres_from_where_it_was_trained():
+    guard = Guard(load_policy("mobile_robot"))
+    starts, exogenous = draw_episodes(guard.problem, 60, 150, np.random.default_rng(0))
+    here, there = (
+        run_episodes(
+            guard, starts + shift * [1, -1, 0], exogenous + shift * [1, -1, 1, -1], steps=150
+        )
+        for shift in np.array([[0.0], [100.0]])
+    )
+    assert there.cost.sum() == pytest.approx(here.cost.sum(), rel=1e-3)
+    assert fell_back(there.codes).mean() <= fell_back(here.codes).mean() + 1e-4 < 0.02

@@ -6,7 +6,9 @@ import pytest
 from benchmarks.planted import tank_policy
 from vdp_control.errors import InputError
 from vdp_control.network.file import Model, build_model, read_model, read_network
+from vdp_control.problem.loading import bundled_problems, load_problem
 from vdp_control.reading.files import bundled
+from vdp_control.scoring.certificate import read_certificate
 from vdp_control.scoring.clearance import OVERRIDES, check_cleared
 
 MISSED = {"met": False, "bad": 3, "episodes": 100, "bound": 0.125, "target": 0.001}
@@ -26,12 +28,19 @@ def refusal(model, *allow, guarded=False):
     return ""
 
 
-def test_of_the_released_models_only_the_bare_quadcopter_is_refused():
+def test_the_released_models_are_cleared_behind_their_guard():
     old = Path(__file__).parents[1] / "network" / "format_1.onnx"
     for path in [old, *bundled("models").glob("*.onnx")]:
-        model = read_model(path)
-        assert not refusal(model, guarded=True)
-        assert ("51 of 500" in refusal(model)) == bool(refusal(model)) == ("quad" in path.name)
+        assert not refusal(read_model(path), guarded=True)
+
+
+@pytest.mark.parametrize("name", bundled_problems())
+def test_every_bundled_problem_has_a_certified_model(name):
+    model = read_model(name)
+    certificate = read_certificate(model)
+    assert model.problem == load_problem(name) and certificate.passes()
+    assert certificate.statistical.bound <= {"chain": 0.025}.get(name, 1e-3)
+    assert bool(refusal(model)) == bool(certificate.statistical.broke_limits)
 
 
 @pytest.mark.parametrize(
@@ -42,6 +51,7 @@ def test_of_the_released_models_only_the_bare_quadcopter_is_refused():
         ({"statistical": MISSED}, "failed_certificate", "3 of 100"),
         ({"formal": {"verdict": "refuted", "reason": "it rests"}}, "failed_certificate", "rests"),
         ({"training": {"closed_loop": {"violations": 7}}}, "crosses_limits", "in 7 of"),
+        ({"training": {"rare_events": {"broke_limits": 4}}}, "crosses_limits", "in 4 of"),
         ({"statistical": {"met": True, "broke_limits": 2}}, "crosses_limits", "in 2 of"),
     ],
 )

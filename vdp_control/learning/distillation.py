@@ -33,7 +33,7 @@ from vdp_control.recording.trajectories import read_trajectories
 from vdp_control.scoring.scores import Baseline
 
 NEARLY = 4.0
-"""If imitation came within so many times its limits, a network of its size will do in closed loop."""
+"""If imitation came within so many times its limits, its size will do in closed loop too."""
 FEW_FEATURES = 6
 """Samples can cover a space of up to this many features densely enough for imitation."""
 

@@ -73,6 +73,7 @@ class Emphasis:
             rare["broke_limits"] + rare["after_jumps"] > FEW,
             checks[COUNTEREXAMPLES].missed,
         )
+        broke = broke or bool(checks.scores.get("refuting_starts"))
         dear = cost.ratio > 1 and cost.value > cost.limit / 2 and self._rounds > 1
         if dear or (refuted and not broke):
             self._widening = max(0.7 * self._widening, 0.4)

@@ -26,14 +26,17 @@ from vdp_control.scoring.certification import Rehearsal
 from vdp_control.scoring.commands import CommandErrors
 from vdp_control.scoring.judging import Trial, Verdicts, batch_sizes, judge
 from vdp_control.scoring.scores import ClosedLoop
+from vdp_control.simulation.episodes import draw_episodes
 
 COST = "the closed-loop cost's excess over the MPC's"
 TRACKING = "the tracking error's excess over the MPC's"
 FALLBACKS = "the share of steps that the guard refuses"
 BAD_EPISODES = "the bound on the share of episodes that break a limit or do not track"
 JUMPS = "the share of episodes with jumps that break a limit"
-COUNTEREXAMPLES = "the count of long runs that refute the certificate's claim"
+COUNTEREXAMPLES = "the count of runs that refute the formal claim"
 TRACKING_TOLERANCE, MOST_FALLBACKS = 0.1, 0.02
+DENSE_STARTS = 100_000
+"""Where a proof will be attempted, this many short runs look for a start that breaks a limit."""
 SCREENED = 10_000
 """At most this many steps are shown to the guard, to estimate how often it takes over."""
 ENOUGH_BAD = 25
@@ -136,11 +139,28 @@ class Validator:
         )
         if not (result.missed or self.situations.own):
             self._progress.begin("following long runs")
-            failure = self.rehearsal.counterexample(policy)
-            places = [f"in a long run, {failure.reason}"] if failure else []
-            result += Validation([Check(COUNTEREXAMPLES, len(places), 0.5)], {}, places)
-            found.trials += _as_trial(self.problem, failure) if failure else []
+            result += self._counterexamples(policy, found, bound.broke_limits)
         return replace(candidate, validation=result, failures=found.trials)
+
+    def _counterexamples(self, policy: Policy, found: "_Findings", broke: int) -> Validation:
+        """Seek what would refute the formal claim, given how many episodes `broke` a limit."""
+        problem, count = self.problem, 0
+        if np.isfinite(problem.y_limits).any() and self.rehearsal.attempts_proof(policy):
+            x, u_prev = self.situations.varied_starts(DENSE_STARTS, self._rng)
+            told = draw_episodes(problem, DENSE_STARTS, 1, self._rng)[1]
+            trial = Trial(x, told, 2 * problem.horizon, u_prev)
+            verdicts = judge(policy, self.mpc, trial, None)
+            found.add(trial, verdicts)
+            count = broke + int(verdicts.bad.sum())
+        failure = None if count else self.rehearsal.counterexample(policy)
+        if failure is None:
+            return Validation(
+                [Check(COUNTEREXAMPLES, min(count, 1), 0.5)], {"refuting_starts": count}
+            )
+        found.trials += _as_trial(problem, failure)
+        return Validation(
+            [Check(COUNTEREXAMPLES, 1, 0.5)], {}, [f"in a long run, {failure.reason}"]
+        )
 
     def _fallbacks(self, candidate: Candidate) -> Validation:
         """Estimate the share of steps that the guard refuses, where the MPC keeps the limits."""

@@ -145,6 +145,10 @@ class Rehearsal:
         """(ny,), within which an episode tracks."""
         return _usual_band(self._mpc, self.steps, self._draw)
 
+    def attempts_proof(self, policy: Policy) -> bool:
+        """Tell whether `certify` would run the prover, which finds even the rarest violation."""
+        return formal.in_scope(policy, _claim(policy.problem, self._settings))
+
     def counterexample(self, policy: Policy) -> Failure | None:
         """Return the run by which `certify` would refute the claim, if there is one."""
         problem, settings = policy.problem, self._settings

@@ -109,6 +109,13 @@ def counterexample(
     )
 
 
+def in_scope(policy: Policy, claim: Claim) -> bool:
+    """Tell whether the prover would be run on this loop."""
+    with suppress(OutOfScope):
+        return bool(_enclosure(policy, claim))
+    return False
+
+
 def _enclosure(policy: Policy, claim: Claim) -> LoopEnclosure:
     """Record the loop for the proof, which compiles nothing, or raise OutOfScope."""
     if not len(claim.banded):
