@@ -26,7 +26,6 @@ from vdp_control.scoring.certification import Rehearsal
 from vdp_control.scoring.commands import CommandErrors
 from vdp_control.scoring.judging import Trial, Verdicts, batch_sizes, judge
 from vdp_control.scoring.scores import ClosedLoop
-from vdp_control.simulation.episodes import draw_episodes
 
 COST = "the closed-loop cost's excess over the MPC's"
 TRACKING = "the tracking error's excess over the MPC's"
@@ -146,8 +145,10 @@ class Validator:
         """Seek what would refute the formal claim, given how many episodes `broke` a limit."""
         problem, count = self.problem, 0
         if np.isfinite(problem.y_limits).any() and self.rehearsal.attempts_proof(policy):
-            x, u_prev = self.situations.varied_starts(DENSE_STARTS, self._rng)
-            told = draw_episodes(problem, DENSE_STARTS, 1, self._rng)[1]
+            layout = problem.layout  # a fault is likeliest on the faces and edges of the ranges
+            shares = self._rng.uniform(-0.25, 1.25, (DENSE_STARTS, problem.nz)).clip(0, 1)
+            z = layout.box[:, 0] + shares * np.ptp(layout.box, axis=1)
+            x, told, u_prev = layout.x.of(z), layout.present(z)[:, None], layout.u_prev.of(z)
             trial = Trial(x, told, 2 * problem.horizon, u_prev)
             verdicts = judge(policy, self.mpc, trial, None)
             found.add(trial, verdicts)
