@@ -38,12 +38,11 @@ sys.modules["torch"] = None  # which makes importing it fail
 from click.testing import CliRunner
 from matplotlib.figure import Figure
 from vdp_control.cli import main
-from vdp_control.learning import curriculum, distillation, imitation, validation
+from vdp_control.learning import demonstrations, imitation, improvement
 
 Figure.savefig = lambda *args, **options: None  # the figures are built, but rendering is slow
-validation.STEPS_IN_ALL, validation.TRIAL_STEPS, validation.RANGE_POINTS = 3000, 6000, 500
-curriculum.SURVEY_EPISODES, curriculum.STEPS_A_DRAW = 60, 12_000
-distillation.FEWEST_SAMPLES, distillation.ROUNDS, imitation.ROUNDS = 1500, 10, 10
+demonstrations.STEPS_IN_ALL = 6000
+demonstrations.SURVEY_EPISODES, imitation.ROUNDS, improvement.FIRST_ROUND = 60, 10, 500
 results = {}
 for name, line in json.loads(sys.argv[1]).items():
     done = CliRunner().invoke(main, [*line.split(), "--json"], catch_exceptions=False)
@@ -51,9 +50,9 @@ for name, line in json.loads(sys.argv[1]).items():
 print(json.dumps(results))
 """
 LINES = {
-    "distill": "distill turret.yaml -o m.onnx --width 6 --cost-tolerance 0.1",
+    "distill": "distill turret.yaml -o m.onnx --width 6 --cost-tolerance 0.1 --target 0.05",
     "simulate": "simulate turret.yaml --bag bag --duration 100",
-    "train": "train bag -o t.onnx --width 4 --augment 500",
+    "train": "train bag -o t.onnx --width 4 --augment 500 --tolerance 0.0015",
     "paper": "train bag -o p.onnx --recipe paper",
     "evaluate": "evaluate m.onnx --episodes 20",
     "certify": "certify m.onnx --target 0.3 --episodes 100 --band heading=0.1 -o c.html",

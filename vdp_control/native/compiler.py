@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import tempfile
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from vdp_control.errors import RunError
@@ -52,25 +51,19 @@ def compile_library(command: list[str], source: str, spare_folder: Path) -> byte
     with scratch as folder:
         library = Path(folder, "library.so")
         try:
-            flags = FLAGS + WHERE_KNOWN * _knows(*command, *WHERE_KNOWN)
-            result = subprocess.run(
-                [*command, *flags, "-fPIC", "-shared", "-w", "-xc", "-", "-o", library, "-lm"],
-                input=PREAMBLE + source,
-                encoding="utf-8",
-                errors="replace",
-                capture_output=True,
-                env=os.environ | {"TMPDIR": folder},
-            )
-            if not result.returncode:
-                return library.read_bytes()
+            for flags in (FLAGS + WHERE_KNOWN, FLAGS):
+                result = subprocess.run(
+                    [*command, *flags, "-fPIC", "-shared", "-w", "-xc", "-", "-o", library, "-lm"],
+                    input=PREAMBLE + source,
+                    encoding="utf-8",
+                    errors="replace",
+                    capture_output=True,
+                    env=os.environ | {"TMPDIR": folder},
+                )
+                if not result.returncode:
+                    return library.read_bytes()
+                if WHERE_KNOWN[0] not in result.stderr:
+                    break
         except OSError as error:
             raise RunError(f"the C compiler {command[0]} failed: {error}") from error
     raise RunError(f"the C compiler {command[0]} failed:\n{result.stderr[-2000:]}")
-
-
-@cache
-def _knows(*command: str) -> bool:
-    """Tell whether the compiler takes these flags."""
-    return not subprocess.run(
-        [*command, "-E", "-xc", "-"], input=b"", capture_output=True
-    ).returncode

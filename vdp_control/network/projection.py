@@ -14,7 +14,7 @@ from vdp_control.problem.problem import Problem
 from vdp_control.reading.formulas import Functions
 
 ITERATIONS = 2
-PROBE, LONGEST = 0.01, 20
+PROBE, LONGEST = 0.025, 8
 """Slopes are taken over this share of an input's span. A step is shorter than so many of those."""
 
 
