@@ -85,7 +85,7 @@ def test_every_verb_runs_and_only_the_papers_recipe_needs_torch(results, folder)
     assert "[paper] extra" in results["paper"][2]
 
     distilled = results["distill"][1]
-    assert not distilled["exact_rest"]
+    assert distilled["exact_rest"] and distilled["recipe"] == "closed_loop"
     assert distilled["back_off"].keys() == {"side", "power"}
     assert read_model(folder / "m.onnx").problem.states["heading"].soft == 10
 
@@ -95,10 +95,8 @@ def test_every_verb_runs_and_only_the_papers_recipe_needs_torch(results, folder)
 
     certificate = results["certify"][1]
     assert certificate["verdict"] == "undecided"
-    assert (
-        "signals; limits, weights or references on outputs; angles; preview"
-        in (certificate["formal"]["reason"])
-    )
+    reason = certificate["formal"]["reason"]
+    assert "signals (wind, load), preview (ref.side, wind), angles (heading), outputs" in reason
     assert [*certificate["formal"]["region"]] == [
         "heading",
         "ref.side",
