@@ -32,9 +32,13 @@ def test_a_command_is_moved_inside_a_limit_that_uses_it_and_otherwise_left_alone
     z = np.hstack([wanted, wanted + rng.uniform(-0.1, 0.1, wanted.shape)])
 
     u = vc.Policy(model).batch(z)
-    inside = radius < 0.998
+    inside = radius**2 < 0.998
     assert u[inside] == pytest.approx(wanted[inside], abs=1e-6)
-    assert 0.98 < (u[~inside] ** 2).sum(axis=1).min() < (u**2).sum(axis=1).max() <= 1
+    power = (u**2).sum(axis=1)
+    assert power.max() <= 1
+    assert (0.998 - power <= radius**2 - 0.998 + 1e-6)[~inside].all(), (
+        "no further in than it was out"
+    )
     assert abs(u - z[:, 2:])[:, 1].max() <= 0.1 + 1e-9
     assert open_session(model).run(None, {"input": np.float32(z)})[0] == pytest.approx(u, abs=1e-4)
     assert (read_network(model).projection == distances).all()
