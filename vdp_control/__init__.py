@@ -14,6 +14,7 @@ _HOMES = {
     "Policy": "control.policy",
     "load_policy": "control.policy",
     "Guard": "control.guard",
+    "Estimator": "control.estimator",
     "simulate": "simulation.simulator",
     "evaluate": "scoring.scores",
     "distill": "learning.distillation",

@@ -28,6 +28,8 @@ class Outcome(StrEnum):
     """The model's prediction is not finite from this state."""
     NETWORK = "network"
     SAFE = "safe"
+    WAITING = "waiting for the estimate"
+    """Nothing was commanded, so the previous command stayed."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ class Status:
 
     @property
     def source(self) -> str:
-        """Who produced the command: "mpc", "network" or "safe"."""
+        """Who produced the command: "mpc", "network", "safe" or, if nobody did, "held"."""
+        if self.outcome is Outcome.WAITING:
+            return "held"
         return self.outcome.value if self.outcome in (Outcome.NETWORK, Outcome.SAFE) else "mpc"
 
     @property
@@ -94,6 +98,7 @@ OUTCOMES = {
     codes.FAILED: Outcome.FAILED,
     codes.NETWORK: Outcome.NETWORK,
     codes.SAFE: Outcome.SAFE,
+    codes.WAITING: Outcome.WAITING,
 }
 """By the code that a kernel returns."""
 _PLAIN = {code: Status(outcome) for code, outcome in OUTCOMES.items()}
@@ -138,6 +143,8 @@ class KernelController:
         """
         try:  # the usual cases, in as few steps as Python allows
             usual = len(x) == self._nx and len(u_prev) == self._nu  # type: ignore[arg-type]
+            if signals is not None and not len(signals):  # type: ignore[arg-type]
+                signals = None  # as an estimator returns none
             if self._is_plain and signals is None and len(ref) == self._nr:  # type: ignore[arg-type]
                 self._ref[...] = ref
             else:
@@ -192,12 +199,18 @@ def check_arguments(
     if not problem.ns and signals is not None and np.size(signals):
         raise InputError(f"{problem.name!r} has no signals: leave that argument out")
     horizons = [1, problem.horizon + 1, 1, problem.horizon + 1]
-    return list(map(_checked, layout.blocks, (x, ref, u_prev, signals), horizons))
+    return list(map(check_block, layout.blocks, (x, ref, u_prev, signals), horizons))
 
 
-def _checked(block: Block, given: ArrayLike | None, rows: int) -> Array:
-    size = len(block.names)
-    expected = f"{block.label} must be {size} finite number(s) ({', '.join(block.names)})"
+def check_block(
+    block: Block, given: ArrayLike | None, rows: int = 1, *, gaps: bool = False
+) -> Array:
+    """Return one argument in its block's shape, or as one row. It may be given as `rows` rows.
+
+    With `gaps`, its values need not be finite.
+    """
+    size, kind = len(block.names), "number(s)" if gaps else "finite number(s)"
+    expected = f"{block.label} must be {size} {kind} ({', '.join(block.names)})"
     expected += f", or {block.rows} rows of them" * (block.rows > 1)
     if given is None:
         raise InputError(f"{expected}, but is missing")
@@ -212,7 +225,7 @@ def _checked(block: Block, given: ArrayLike | None, rows: int) -> Array:
         array = array[0] if len(array) == 1 else array
     if array.shape not in (block.shape, (size,)):
         raise InputError(f"{expected}, but has shape {array.shape}")
-    if not np.isfinite(array).all():
+    if not (gaps or np.isfinite(array).all()):
         raise InputError(f"{expected}, but is {array.tolist()!s:.200}")
     return array
 

@@ -10,7 +10,15 @@ from vdp_control.errors import InputError, unknown_name
 from vdp_control.native.dynamics import step_kernel, violation_kernel
 from vdp_control.native.program import Program
 from vdp_control.problem.limits import LIMIT_TOLERANCE
-from vdp_control.solver.codes import FAILED, INFEASIBLE, NETWORK, OUT_OF_ITERATIONS, SAFE, SOLVED
+from vdp_control.solver.codes import (
+    FAILED,
+    INFEASIBLE,
+    NETWORK,
+    OUT_OF_ITERATIONS,
+    SAFE,
+    SOLVED,
+    WAITING,
+)
 from vdp_control.solver.sqp import SQP
 
 MAX_ITERATIONS = 30
@@ -165,7 +173,7 @@ class Guard(KernelController):
 
 def fell_back(codes: Array) -> Array:
     """Tell which of a guard's step codes, as `run_episodes` returns them, are fallbacks."""
-    return np.asarray((codes >= 0) & (codes != NETWORK))
+    return np.asarray((codes >= 0) & (codes != NETWORK) & (codes != WAITING))
 
 
 def refusals(policy: Policy, z: Array) -> Array:

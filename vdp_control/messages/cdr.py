@@ -170,10 +170,13 @@ def _picker(indexes: Sequence[int]) -> Callable[[tuple[Any, ...]], tuple[Any, ..
 
 
 class Decoder:
-    """Reads some fields from the messages of one type. Strings come as bytes."""
+    """Reads some fields from the messages of one type. Strings come as bytes.
 
-    def __init__(self, msgtype: str, fields: Sequence[Field]) -> None:
-        self._msgtype, self._fields = msgtype, fields
+    If `partial`, a message need list only one of the names that are wanted. The rest read as NaN.
+    """
+
+    def __init__(self, msgtype: str, fields: Sequence[Field], *, partial: bool = False) -> None:
+        self._msgtype, self._fields, self._partial = msgtype, fields, partial
         self._known: list[tuple[Any, ...]] = []
         leaves(msgtype)  # load the definitions now, not while the first message waits
 
@@ -203,19 +206,27 @@ class Decoder:
                     layout = _Layout(self._msgtype, block[0].tobytes())
                     shape = np.concatenate([np.arange(*span) for span in layout.shape.items()])
                     alike = (block[:, shape] == block[0, shape]).all(axis=1)
-                    cells, same = [layout.cell(field) for field in self._fields], block[alike]
-                    for column, (offset, code) in zip(columns, cells, strict=True):
+                    cells, same = self._cells(layout), block[alike]
+                    for i, (offset, code) in cells.items():
                         kind = np.dtype(f"S{code[:-1]}" if code[-1] == "s" else layout.order + code)
-                        column[rows[alike]] = np.ndarray(len(same), kind, same, offset, size)
+                        columns[i][rows[alike]] = np.ndarray(len(same), kind, same, offset, size)
                 except BadMessage as error:
                     faults.append(Fault(rows[alike], error))
                 rest = ~alike if alike[1:].any() else slice(1, None)  # a slice copies nothing
                 rows, block = rows[rest], block[rest]
         return columns, faults
 
+    def _cells(self, layout: _Layout) -> dict[int, tuple[int, str]]:
+        """Locate the fields that the message has, by their position."""
+        named = {name for _, name in self._fields if isinstance(name, str)}
+        absent = named - {*layout.names} if self._partial else set()
+        absent = set() if absent == named else absent
+        return {i: layout.cell(f) for i, f in enumerate(self._fields) if f.element not in absent}
+
     def _compile(self, raw: bytes) -> tuple[Any, ...]:
         layout = _Layout(self._msgtype, raw)
-        wanted = [layout.cell(field) for field in self._fields]
+        found = self._cells(layout)
+        wanted = [*found.values()]
         shape = [(start, f"{end - start}s") for start, end in layout.shape.items()]
         cells = sorted({*wanted, *shape})
         form, end = layout.order, 0
@@ -225,6 +236,11 @@ class Decoder:
         unpack = struct.Struct(form).unpack_from
         index = {cell: i for i, cell in enumerate(cells)}
         shape_of, values_of = (_picker([index[cell] for cell in part]) for part in (shape, wanted))
+        if len(found) < len(self._fields):
+            pick = _picker(
+                [index[found[i]] if i in found else -1 for i in range(len(self._fields))]
+            )
+            values_of = lambda cells: pick((*cells, np.nan))  # noqa: E731
         return len(raw), unpack, shape_of, shape_of(unpack(raw)), values_of
 
 

@@ -65,7 +65,7 @@ class PortReader:
             if validity := _validity(port.msgtype, lead.field.path):
                 self._flags.append((i, len(fields), validity[1]))
                 fields.append(validity[0])
-        self._decoder = Decoder(port.msgtype, [*fields, *_stamp_fields(port)])
+        self._decoder = Decoder(port.msgtype, [*fields, *_stamp_fields(port)], partial=port.partial)
         self._by_row, self.lacks = bool(self._angles or self._flags), ""
         self._size, self._stamped = len(leads), bool(_stamp_fields(port))
         self._maps = [(s.scale, s.offset) for s in leads]

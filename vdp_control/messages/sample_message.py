@@ -25,7 +25,7 @@ from vdp_control.messages.cdr import (
 from vdp_control.problem.problem import Problem
 
 LABEL = "mpc"
-SOURCES = (LABEL, "mpc_failed", "network", "safe")
+SOURCES = (LABEL, "mpc_failed", "network", "safe", "held")
 TIMES = ("time/compute", "time/latency")
 """Seconds in the controller, and from receiving the state to publishing the command."""
 

@@ -1,4 +1,4 @@
-"""The wiring file: the topic and field of each state, reference, signal and input on a robot."""
+"""The wiring file: the topic and field of each of a problem's values on a robot."""
 
 import os
 import re
@@ -24,6 +24,7 @@ _STANDARD = {
     "references": "reference",
     "inputs": "command",
     "signals": "signals",
+    "sensors": "sensors",
 }
 
 
@@ -32,7 +33,7 @@ class Lead:
     """One value of the problem, which is `scale` times a message's field, plus `offset`."""
 
     name: str
-    slot: int  # its position in x, ref, u or the signals
+    slot: int  # its position in x, ref, u, the signals or the sensors
     field: Field  # the path can be one of ANGLES
     scale: float
     offset: float
@@ -50,6 +51,8 @@ class Port:
     """The `frame_id` that the wiring file states, if it does."""
     standard: bool = False
     """Whether it is one of our own topics, rather than a driver's."""
+    partial: bool = False
+    """Whether a message may leave some of the names out, as one of sensors may."""
 
     @property
     def names(self) -> list[str]:
@@ -68,8 +71,14 @@ class Wiring:
     references: tuple[Port, ...]
     inputs: tuple[Port, ...]
     signals: tuple[Port, ...]
+    sensors: tuple[Port, ...]
     constants: dict[int, float]
     constant_signals: dict[int, float]
+
+    @property
+    def readings(self) -> tuple[Port, ...]:
+        """What a controller listens to: the sensors or, if there are none, the states."""
+        return self.sensors or self.states
 
 
 class Wire(Section):
@@ -109,6 +118,7 @@ class WiringFile(Section):
     references: dict[str, Wire] = pydantic.Field(default_factory=dict)
     inputs: dict[str, Wire] = pydantic.Field(default_factory=dict)
     signals: dict[str, Wire] = pydantic.Field(default_factory=dict)
+    sensors: dict[str, Wire] = pydantic.Field(default_factory=dict)
 
 
 def load_wiring(wiring: str | os.PathLike[str] | Wiring | None, problem: Problem) -> Wiring:
@@ -143,8 +153,17 @@ def check_wiring(content: dict[str, Any], source: str) -> WiringFile:
 def _connect(file: WiringFile, source: object, named: Problem | WiringFile) -> Wiring:
     """Make the ports for the names that `named` has in each section."""
     names = {section: tuple(getattr(named, section)) for section in _STANDARD}
+    estimated = named.sensing.estimated_names if isinstance(named, Problem) else ()
     try:
-        ports = [_ports(section, getattr(file, section), names[section]) for section in _STANDARD]
+        if names["sensors"] and file.states and not file.sensors:
+            raise InputError(
+                "the problem has `sensors`, which are all that is measured: wire "
+                f"{', '.join(names['sensors'])} under `sensors:`, in place of the states"
+            )
+        ports = [
+            _ports(section, getattr(file, section), names[section], estimated)
+            for section in _STANDARD
+        ]
         types: dict[str, str] = {}
         for port in (port for section in ports for port in section):
             if types.setdefault(port.topic, port.msgtype) != port.msgtype:
@@ -164,16 +183,21 @@ def orientation_of(msgtype: str) -> str | None:
     return next((path.removesuffix("w") for path in paths), None)
 
 
-def _ports(section: str, wires: dict[str, Wire], names: tuple[str, ...]) -> tuple[Port, ...]:
+def _ports(
+    section: str, wires: dict[str, Wire], names: tuple[str, ...], estimated: tuple[str, ...]
+) -> tuple[Port, ...]:
     standard = not wires
-    wires = wires or dict.fromkeys(names, Wire(topic=_STANDARD[section], type=JOINT_STATE))
+    slots = {n: i for i, n in enumerate(names) if section != "signals" or n not in estimated}
+    wires = wires or dict.fromkeys(slots, Wire(topic=_STANDARD[section], type=JOINT_STATE))
     for name in wires:
+        if name in names and name not in slots:
+            raise InputError(f"signals: {name!r} is estimated, so no topic supplies it; remove it")
         if name not in names:
             raise InputError(f"{section}: {unknown_name(section[:-1], name, names)}")
     groups: dict[tuple[str, str, str], list[Lead]] = {}
     frames: dict[str, str] = {}
     taken: dict[tuple[str, Field], str] = {}
-    for slot, name in enumerate(names):
+    for name, slot in slots.items():
         if name not in wires:
             raise InputError(f"{section}: {name!r} is missing; add its topic and type")
         wire = wires[name]
@@ -194,8 +218,9 @@ def _ports(section: str, wires: dict[str, Wire], names: tuple[str, ...]) -> tupl
             raise InputError(f"{section}.{name}: {error}") from None
         key = wire.topic, msgtype, str(field.element) if wire.shared else ""
         groups.setdefault(key, []).append(Lead(name, slot, field, wire.scale, wire.offset))
+    partial = standard and section == "sensors"
     return tuple(
-        Port(topic, msgtype, tuple(leads), bool(joint), frames.get(topic, ""), standard)
+        Port(topic, msgtype, tuple(leads), bool(joint), frames.get(topic, ""), standard, partial)
         for (topic, msgtype, joint), leads in groups.items()
     )
 

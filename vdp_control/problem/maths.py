@@ -87,8 +87,10 @@ class Maths:
         direct = self.problem.y_uses_input
         return _column([(start if direct[i] else end)[i] for i in range(self.problem.ny)])
 
-    def sensors(self, x: ca.SX, s: ca.SX) -> ca.SX:
-        """Return what the sensors would read, without noise."""
+    def readings(self, x: ca.SX, s: ca.SX) -> ca.SX:
+        """Return what the sensors would read without noise or, if there are none, the state."""
+        if not self.problem.sensors:
+            return x
         values = self.problem.values(x, self.problem.u_trim, self.functions, self._parameters, s)
         sensors = self.problem.sensors.values()
         return _column([sensor.formula(values, self.functions) for sensor in sensors])
@@ -96,7 +98,7 @@ class Maths:
     def difference(self, a: ca.SX, b: ca.SX) -> ca.SX:
         """Return a - b for two states or two y, with angles taken the short way round."""
         gaps = ca.vertsplit(a - b)
-        return _column([_wrap(d) if self.problem.y_angle[i] else d for i, d in enumerate(gaps)])
+        return _column([wrap(d) if self.problem.y_angle[i] else d for i, d in enumerate(gaps)])
 
     def target(self, ref: ca.SX) -> ca.SX:
         """Return where the cost wants y: at its references, and elsewhere at 0."""
@@ -140,7 +142,7 @@ class Maths:
         problem, entries = self.problem, ca.vertsplit(y)
         for i in np.flatnonzero(problem.y_limits_repeat).tolist():
             middle = problem.y_bounds[i].mean()
-            entries[i] = middle + _wrap(entries[i] - middle)
+            entries[i] = middle + wrap(entries[i] - middle)
         return _column(entries)
 
     def excess(self, y: ca.SX) -> ca.SX:
@@ -180,7 +182,7 @@ def over_rows(function: Callable[..., ca.SX], *arrays: Array) -> Array:
     return result.reshape(*batch, result.shape[1])
 
 
-def _wrap(angle: ca.SX) -> ca.SX:
+def wrap(angle: ca.SX) -> ca.SX:
     """Remove whole turns, to leave an angle within ±π. The derivative is 1."""
     return angle - math.tau * ca.floor(angle / math.tau + 0.5)
 

@@ -15,6 +15,7 @@ Place = tuple[str | int, ...]
 _SECTIONS = ["step", "horizon", "substeps", "states", "inputs", "signals", "outputs", "sensors"]
 _SECTIONS += ["references", "cost"]
 _NUMERIC_KEYS = {"range", "limits", "start", "soft", "rate", "trim", "safe", "hold", "noise"}
+_NUMERIC_KEYS |= {"process_noise"}
 
 
 def computed(content: Mapping[str, Any]) -> tuple[dict[str, Any], dict[Place, Expression]]:

@@ -18,6 +18,7 @@ from vdp_control.problem.discretisation import rk4
 from vdp_control.problem.layout import Layout
 from vdp_control.problem.numbers import Place, computed, with_value
 from vdp_control.problem.schema import ProblemFile, Quantity
+from vdp_control.problem.sensing import Sensing
 from vdp_control.reading.documents import Entries, validate
 from vdp_control.reading.formulas import FUNCTIONS, Expression, Functions
 
@@ -51,6 +52,10 @@ class Problem(ProblemFile, metaclass=_Checked):
     @cached_property
     def layout(self) -> Layout:
         return Layout(self)
+
+    @cached_property
+    def sensing(self) -> Sensing:
+        return Sensing(self)
 
     @cached_property
     def nx(self) -> int:

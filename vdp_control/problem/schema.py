@@ -52,9 +52,13 @@ class Quantity(Section):
 
 
 class State(Quantity):
-    """Episodes start within `range`, and a simulation at `start`."""
+    """Episodes start within `range`, and a simulation at `start`.
+
+    `process_noise` is the standard deviation by which it strays from its equation in a second.
+    """
 
     start: Finite = 0.0
+    process_noise: Positive | None = None
 
 
 class Output(Quantity):
@@ -88,7 +92,7 @@ class Motion(Section):
     It steps every `hold` seconds or, with a `rate`, moves smoothly at up to that much a second.
     """
 
-    never_blank = ("rate", "preview", "angle")
+    never_blank = ("rate", "preview", "angle", "estimate")
 
     range: FiniteInterval
     hold: Positive | None = None
@@ -109,14 +113,27 @@ class Reference(Motion):
 
 
 class Signal(Motion):
-    """A number from outside. A simulation starts it at `start`, by default its range's middle."""
+    """A number from outside. A simulation starts it at `start`, by default its range's middle.
+
+    With `estimate` nobody supplies it. `process_noise` is then how far it may wander in a second.
+    """
 
     start: Finite | None = None
     angle: bool = False
+    estimate: bool = False
+    process_noise: Positive | None = None
+
+    @model_validator(mode="after")
+    def _estimate_is_of_the_present(self) -> Self:
+        if self.estimate and self.preview:
+            raise InputError("an estimated signal cannot be seen ahead; remove `preview`")
+        return self
 
 
 class Sensor(Section):
     """A formula of the states and signals, read with noise of the standard deviation `noise`."""
+
+    never_blank = ("angle",)
 
     formula: Formula
     noise: Positive

@@ -25,6 +25,7 @@ _NOT_LABELS = {
     b"mpc_failed": "failed solve",
     b"network": "network's command",
     b"safe": "safe command",
+    b"held": "no estimate yet",
 }
 _NO_SAMPLES = " To learn from other topics, give --problem and --wiring."
 _PathLike = str | os.PathLike[str]
@@ -117,7 +118,7 @@ def problem_of(bag: Bag, expected: Problem | None = None) -> Problem:
 def _control_law(problem: Problem) -> dict[str, Any]:
     """Return what decides the MPC's command."""
     law = problem.model_dump(exclude={"name", "sensors"})
-    ignored = {"range", "start", "safe", "hold"}
+    ignored = {"range", "start", "safe", "hold", "estimate", "process_noise"}
     for section in ("states", "outputs", "inputs", "references", "signals"):
         moves = {"rate"} if section in ("references", "signals") else set()
         law[section] = {

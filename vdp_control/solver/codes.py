@@ -4,7 +4,7 @@ import numpy as np
 
 from vdp_control.arrays import Array
 
-SOLVED, INFEASIBLE, OUT_OF_ITERATIONS, FAILED, NETWORK, SAFE = range(6)
+SOLVED, INFEASIBLE, OUT_OF_ITERATIONS, FAILED, NETWORK, SAFE, WAITING = range(7)
 
 
 def is_label(codes: Array) -> Array:

@@ -1,0 +1,79 @@
+"""Judging each reading by its innovation: how far it lies from the filter's prediction.
+
+One reading far off is an outlier. Readings that stay off show that the plant has changed, and the
+way in which they do so says how: a push makes them part from the prediction more and more, while
+after a jump they keep their distance.
+"""
+
+import numpy as np
+
+GATE = 5.0
+"""Standard deviations beyond which an innovation is not noise."""
+LEAST_GROWTH, MOST_GROWTH = 1.25, 6.0
+"""After a push, each innovation is between these multiples of the one before."""
+OUTLIERS_IN_A_ROW = 2
+"""So many readings are rejected before one that does not grow is believed."""
+BIAS_GAIN, BIAS_LIMIT = 0.3, 1.7
+"""The running mean of the innovations, in standard deviations, has this gain. Beyond the limit,
+which is four times its own deviation, the prediction is biased."""
+MEMORY, FAULT, CLEARED = 20, 0.4, 0.1
+"""A sensor is at fault from when this share of about its last MEMORY readings have disagreed,
+until the share is down to CLEARED."""
+
+AGREES, OUTLIER, PUSH, JUMP = range(4)
+
+
+class InnovationMonitor:
+    """A kernel with a record for each sensor.
+
+    Attributes:
+        disagreement: the running share of each sensor's readings that have disagreed.
+        at_fault: whether that has been too many.
+    """
+
+    def __init__(self, sensors: int) -> None:
+        self._last, self._bias = np.zeros(sensors), np.zeros(sensors)
+        self._rejected = np.zeros(sensors, np.int64)
+        self.disagreement, self.at_fault = np.zeros(sensors), np.zeros(sensors, bool)
+
+    def restart(self) -> None:
+        """Forget the innovations, but not the faults. The next reading of each is believed."""
+        self._last[:], self._bias[:], self._rejected[:] = 0.0, 0.0, OUTLIERS_IN_A_ROW
+
+    def trust_prediction(self) -> None:
+        """Have even the first reading of a sensor rejected if it is far off."""
+        self._rejected[:] = 0
+
+    def clear(self) -> None:
+        self.disagreement[:], self.at_fault[:] = 0.0, False
+
+    def judge(self, sensor: int, innovation: float, deviation: float) -> int:
+        """Return AGREES, OUTLIER, PUSH or JUMP for an innovation of that standard deviation."""
+        growth, self._last[sensor] = innovation / self._last[sensor], innovation
+        if abs(innovation) <= GATE * deviation:
+            self._bias[sensor] += BIAS_GAIN * (innovation / deviation - self._bias[sensor])
+            self._rejected[sensor] = 0
+            if abs(self._bias[sensor]) <= BIAS_LIMIT:
+                return AGREES
+            verdict = PUSH
+        elif LEAST_GROWTH <= growth <= MOST_GROWTH:
+            verdict = PUSH
+        elif self._rejected[sensor] < OUTLIERS_IN_A_ROW:
+            self._rejected[sensor] += 1
+            return OUTLIER
+        else:
+            verdict = JUMP
+        self._last[sensor], self._bias[sensor], self._rejected[sensor] = 0.0, 0.0, 0
+        return verdict
+
+    def record(self, sensor: int, disagreed: bool) -> None:
+        """Count a reading towards its sensor's fault, or against it."""
+        share = self.disagreement[sensor]
+        share += ((1.0 if disagreed else 0.0) - share) / MEMORY
+        self.disagreement[sensor] = share
+        self.at_fault[sensor] = share > (CLEARED if self.at_fault[sensor] else FAULT)
+
+    def condemn(self, sensor: int) -> None:
+        """Put a sensor at fault at once."""
+        self.disagreement[sensor] = max(self.disagreement[sensor], FAULT)
+        self.at_fault[sensor] = True

@@ -1,0 +1,104 @@
+"""The estimator's numbers, derived from the problem so that nobody has to tune them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from vdp_control.arrays import Array
+from vdp_control.problem.augmented import AugmentedPlant
+
+MODEL_ERROR = 0.01
+"""A state's process noise in a step, as a share of its typical change in a step."""
+WANDER = 0.002
+"""The same for a signal, or a state that never changes, as a share of its range."""
+CONVERGED = 0.1
+"""The standard deviation, as a share of the range, at which a state is known well enough."""
+UNEXPLAINED = 0.5
+"""A correction by this share of a state's typical change shows that the model explains little."""
+_SAMPLES, _LINEARISED, _MOST_STEPS = 64, 4, 50
+
+
+class Uncertainty(NamedTuple):
+    """Arrays over the n entries of an `AugmentedPlant`'s state, in their own units."""
+
+    guess: Array
+    """(n,): the estimate before any reading."""
+    prior: Array
+    """(n, n): its covariance."""
+    process: Array
+    """(n, n): the covariance that each step adds."""
+    noise: Array
+    """The standard deviation of each reading."""
+    bounds: Array
+    """(n, 2): the estimate is kept within these."""
+    width: Array
+    """(n,): of each range."""
+    enough: Array
+    """(n,): the standard deviation at which each entry has converged. Only states have one."""
+    unexplained: Array
+    """(n,): a correction, for each step since the last, that is too large for the model's error."""
+
+
+@np.errstate(all="ignore")
+def uncertainty_of(plant: AugmentedPlant, offset_steps: float) -> Uncertainty:
+    """Return the numbers. `offset_steps` is the time constant of the inputs' offsets, in steps."""
+    problem, rng, width = plant.problem, np.random.default_rng(0), np.ptp(plant.box, axis=1)
+    nx, estimated = problem.nx, problem.sensing.estimated
+    guess = plant.box.mean(axis=1)
+    guess[plant.signals] = problem.s_start[estimated]
+    points = np.tile(guess, (_SAMPLES, 1))
+    x = points[:, :nx] = rng.uniform(*problem.x_range.T, (_SAMPLES, nx))
+    changes = problem.advance(x, rng.uniform(*problem.u_limits.T, (_SAMPLES, problem.nu))) - x
+    typical = np.quantile(np.nan_to_num(abs(changes)), 0.68, axis=0)
+
+    spread = WANDER * width
+    spread[:nx] = np.where(typical > 0, MODEL_ERROR * typical, spread[:nx])
+    unexplained = np.r_[spread[:nx] * UNEXPLAINED / MODEL_ERROR, np.full(plant.size - nx, np.inf)]
+    entries = {**problem.states, **problem.signals}
+    for i, name in enumerate(plant.names):
+        spread[i] = max(spread[i], (getattr(entries[name], "rate", 0) or 0) * problem.step)
+        spread[i] = (entries[name].process_noise or 0) * math.sqrt(problem.step) or spread[i]
+
+    prior, process = np.diag((width / 2) ** 2), np.diag(spread**2)
+    models = [plant.linearised(point, problem.u_start)[1:3] for point in points[:_LINEARISED]]
+    models = [model for model in models if all(np.isfinite(part).all() for part in model)]
+    offsets = plant.offsets
+    effects = [transition[:nx, offsets] / spread[:nx, None] for transition, _ in models]
+    information = sum(b.T @ b / len(effects) for b in effects) + np.diag(width[offsets] ** -2.0)
+    rate = min(1 / offset_steps, 10)  # these two make a steady gain of 1 - exp(-rate)
+    prior[offsets, offsets] = math.expm1(rate) * np.linalg.inv(information)
+    process[offsets, offsets] = -math.expm1(-rate) * prior[offsets, offsets]
+
+    noise, steps = problem.sensing.noise.copy(), min(problem.horizon, _MOST_STEPS)
+    reached = [_deviation_after(steps, prior, process, noise, *model) for model in models]
+    enough = np.max([CONVERGED * width, *(2 * deviation for deviation in reached)], axis=0)
+    enough[nx:] = np.inf
+    unexplained = np.maximum(unexplained, 5 * spread)
+    return Uncertainty(guess, prior, process, noise, _bounds(plant), width, enough, unexplained)
+
+
+def _deviation_after(
+    steps: int, covariance: Array, process: Array, noise: Array, transition: Array, readings: Array
+) -> Array:
+    """Return how well each entry is known after so many readings of a linear plant."""
+    for _ in range(steps):
+        covariance = transition @ covariance @ transition.T + process
+        for h, deviation in zip(readings, noise, strict=True):
+            shared = covariance @ h
+            variance = (1 + 1e-9) * (h @ shared) + deviation**2 + 1e-300
+            covariance = covariance - np.outer(shared, shared) / variance
+    return np.asarray(np.nan_to_num(np.sqrt(abs(np.diag(covariance))), nan=np.inf))
+
+
+def _bounds(plant: AugmentedPlant) -> Array:
+    """A signal may leave its range by a width, but only half way to 0: a mass stays positive."""
+    bounds = plant.box.copy()
+    bounds[: plant.problem.nx] = [-np.inf, np.inf]
+    signals = plant.problem.signals
+    for pair, name in zip(bounds[plant.signals], plant.names[plant.signals], strict=True):
+        low, high = pair
+        pair[0] = max(2 * low - high, low / 2 if low >= 0 else -np.inf)
+        pair[1] = min(2 * high - low, high / 2 if high <= 0 else np.inf)
+        pair[:] = [-np.inf, np.inf] if signals[name].angle else pair
+    return bounds
