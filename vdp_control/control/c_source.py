@@ -91,7 +91,7 @@ def export_c(model: Model) -> Export:
         for i in range(len(z)):
             step(z[i], u[i])
 
-    unit = Unit()
+    unit = Unit(portable=True)
     real = ctype_of(graph.input.dtype)
     ports = Value(f"({real} *)input", real, (problem.nz,)), Value("command", FLOAT, (problem.nu,))
     call = unit.call(step, *ports)
@@ -104,7 +104,7 @@ def export_c(model: Model) -> Export:
     rows = [(*problem.z_names, *problem.input_names), *map(chain, z, expected)]
     texts = (
         _header(model, real),
-        _SOURCE.format(kernels=unit.source(), call=call.code, real=real),
+        _SOURCE.format(kernels=unit.source(unit.struct()), call=call.code, real=real),
         "".join(",".join(map(str, row)) + "\n" for row in rows),
     )
     return Export(

@@ -93,7 +93,7 @@ def _ring(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
         return result
     low, high = (min(max(bound, INT_MIN), INT_MAX) for bound in (result.low, result.high))
     result = frame.declare("t", replace(result, low=low, high=high))
-    overflows = f"__builtin_{_RING[symbol].__name__}_overflow({a.code}, {b.code}, &{result.code})"
+    overflows = f"{_RING[symbol].__name__.upper()}_OVERFLOWS({a.code}, {b.code}, &{result.code})"
     frame.require(f"!{overflows}", OverflowError, _TOO_LARGE)
     return result
 

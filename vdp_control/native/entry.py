@@ -66,7 +66,7 @@ def entry_points(
                 for k, (error, message) in enumerate(zip(errors, messages, strict=True), 1)
             ),
         )
-    return unit.source(alignment=alignment) + entries, call.ctype
+    return unit.source(unit.struct(alignment=alignment)) + entries, call.ctype
 
 
 def _parameter(i: int, example: Any) -> Value:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from vdp_control.native import arithmetic, indexing, intrinsics
-from vdp_control.native.frame import Frame, sequence
+from vdp_control.native.frame import Frame
 from vdp_control.native.intrinsics import CASTS, LIBM, OPERATORS, PREDICATES
 from vdp_control.native.promotion import merge
 from vdp_control.native.values import BOOL, KernelError, Value, constant, known, literal, replace
@@ -99,7 +99,7 @@ class Expressions(ast.NodeVisitor):
         """Return an element as it is now, or a view of an array."""
         if place.shape:
             return place
-        element = replace(place, writable=True)
+        element = replace(place, writable=True, storage="")
         return self.frame.snapshot(element) if self.volatile else element
 
     def place(self, owner: Any, node: ast.expr) -> Value:
@@ -170,7 +170,8 @@ class Expressions(ast.NodeVisitor):
         effects, rest = self.frame.apart(lambda: self._first_decisive(op, terms[1:]))
         rest = self.unit.lower(rest)
         result = merge([first, rest])
-        kept, other = first.cast(result.ctype).code, sequence(effects, rest.cast(result.ctype))
+        kept = first.cast(result.ctype).code
+        other = self.unit.sequence(effects, rest.cast(result.ctype).code)
         if result.ctype == BOOL:
             code = f"({kept} {'||' if is_or else '&&'} {other})"
         else:
@@ -183,7 +184,7 @@ class Expressions(ast.NodeVisitor):
             return self.visit(node.body if test else node.orelse)
         branches = [self.frame.apart(partial(self.value, x)) for x in (node.body, node.orelse)]
         result = merge([value for _, value in branches])
-        a, b = (sequence(effects, value.cast(result.ctype)) for effects, value in branches)
+        a, b = (self.unit.sequence(first, x.cast(result.ctype).code) for first, x in branches)
         effects = any(effects for effects, _ in branches)
         return self.frame.conditional(result, f"({test.code} ? {a} : {b})", effects=effects)
 

@@ -75,8 +75,3 @@ def first_line(statement: ast.stmt) -> str:
         case ast.If(test) | ast.While(test):
             return f"{type(statement).__name__.lower()} {ast.unparse(test)}:"
     return ast.unparse(statement).splitlines()[0]
-
-
-def sequence(effects: list[str], value: Value) -> str:
-    """Return one C expression that has the effects, in order, and then gives the value."""
-    return f"({', '.join([*effects, value.code])})" if effects else value.code

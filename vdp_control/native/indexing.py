@@ -47,14 +47,14 @@ def row(frame: Frame, array: Value, index: Value) -> Value:
     if not index.within(0, n.low - 1):
         index = frame.snapshot(index.general(), "index")
         i, size = index.code, f"(uint64_t){n.code}"
-        inside = f"__builtin_expect((uint64_t){i} < {size}, 1)"
+        inside = f"LIKELY((uint64_t){i} < {size})"
         from_the_end = f"({i} < 0 && ({i} += {n.code}) >= 0)"
         frame.require(f"{inside} || {from_the_end}", IndexError, "an index is out of range")
     found = replace(_from(array, index), shape=array.shape[1:], length="")
     if found.shape:
         return found
     element = Value(f"{found.code}[{found.offset}]", array.ctype, writable=array.writable)
-    return replace(element, low=array.low, high=array.high)
+    return replace(element, low=array.low, high=array.high, storage=array.storage)
 
 
 def rows(frame: Frame, array: Value, first: Value, last: Value) -> Value:
@@ -110,6 +110,7 @@ def store(frame: Frame, target: Value, value: Value) -> None:
     """Store a scalar in an element, or a scalar or an array in every element of an array."""
     if not target.writable:
         raise KernelError("cannot store in a read-only array")
+    frame.unit.note_store(target)
     if value.shape:
         _copy(frame, target, value)
         return
@@ -134,13 +135,21 @@ def _copy(frame: Frame, target: Value, source: Value) -> None:
     target, source = _flat(target), _flat(source)
     if _may_overlap(target, source):
         if unknown or size > SHORT:
-            frame.unit.headers.add("string.h")
-            size_bytes = f"{length(target).code} * sizeof({target.ctype})"
-            frame.effects.append(f"memmove({target.address}, {source.address}, {size_bytes})")
+            frame.effects.append(_move(frame, target, source))
             return
         original, source = source, _local(frame, source.ctype, source.shape)
         frame.effects.append(frame.unit.call(intrinsics.copy, source, original).code)
     frame.effects.append(frame.unit.call(intrinsics.copy, target, source).code)
+
+
+def _move(frame: Frame, target: Value, source: Value) -> str:
+    """Return the C that copies between flat arrays which may overlap."""
+    if not frame.unit.portable:
+        frame.unit.headers.add("string.h")
+        size = f"{length(target).code} * sizeof({target.ctype})"
+        return f"memmove({target.address}, {source.address}, {size})"
+    up, down = (frame.unit.call(f, target, source) for f in (intrinsics.copy, intrinsics.copy_back))
+    return f"((uintptr_t){target.address} < (uintptr_t){source.address} ? {up.code} : {down.code})"
 
 
 def _flat(array: Value) -> Value:

@@ -78,6 +78,11 @@ def copy(target: Array, source: Array) -> None:
         target[i] = source[i]
 
 
+def copy_back(target: Array, source: Array) -> None:
+    for i in range(len(target) - 1, -1, -1):
+        target[i] = source[i]
+
+
 def fill(target: Array, value: float) -> None:
     for i in range(len(target)):
         target[i] = value

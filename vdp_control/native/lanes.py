@@ -9,7 +9,6 @@ from vdp_control.native.symbolic import Traced, trace
 
 LANES = 4
 """Doubles in a vector register of AVX2, or in two of NEON."""
-_TYPEDEF = f"typedef double lanes __attribute__((vector_size({8 * LANES}), aligned(8), may_alias));"
 _ON_VECTORS = {
     ca.OP_ADD: "{0} + {1}",
     ca.OP_SUB: "{0} - {1}",
@@ -47,14 +46,27 @@ class InLanes(Traced):
                 array.reshape(-1, LANES)[: size // LANES, lane] = case[: size // LANES]
 
     def c_function(self, name: str) -> str:
+        """Return a function that takes the cases as many at a time as the target's vectors hold."""
+        inputs = [f"x{i}" for i in range(len(self.input_sizes))]
+        outputs = [f"y{i}" for i in range(len(self.output_sizes))]
+        parameters = [*(f"const double *{x}" for x in inputs), *(f"double *{y}" for y in outputs)]
+        own = (f"{array} + lane" for array in [*inputs[self._shared :], *outputs])
+        return (
+            f"{self._on_one_vector(f'{name}_vector')}\n"
+            f"static ALWAYS_INLINE void {name}({', '.join(parameters)}) {{\n"
+            f"    for (int lane = 0; lane < {LANES}; lane += VECTOR_LANES)\n"
+            f"        {name}_vector({', '.join([*inputs[: self._shared], *own])});\n}}\n"
+        )
+
+    def _on_one_vector(self, name: str) -> str:
         self._name, self._helpers = name, dict[int, str]()
         body = super().c_function(name)
-        return "\n".join([_TYPEDEF, *self._helpers.values(), body])
+        return "\n".join([*self._helpers.values(), body])
 
     def _element(self, array: str, index: int, *, argument: int = -1) -> str:
         if 0 <= argument < self._shared:
             return self._constant(f"{array}[{index}]")
-        return f"(({self._type} *){array})[{index}]"
+        return f"(*({self._type} *)({array} + {LANES * index}))"
 
     def _constant(self, code: str) -> str:
         return f"({code} - ({self._type}){{0}})"
@@ -66,11 +78,12 @@ class InLanes(Traced):
         kind, helper = self._type, f"{self._name}_op{op}"
         parameters = ", ".join(f"{kind} a{i}" for i in range(arity))
         if op in IN_LANES:
-            series = InLanes(trace(IN_LANES[op], 1)).c_function(f"{helper}_series")
+            series = InLanes(trace(IN_LANES[op], 1))._on_one_vector(f"{helper}_series")
             body = f"{helper}_series((double *)&a0, (double *)&y);"
         else:
             series = ""
-            body = f"for (int i = 0; i < {LANES}; i++) y[i] = {scalar.format('a0[i]', 'a1[i]')};"
+            value = scalar.format("LANE(a0, i)", "LANE(a1, i)")
+            body = f"for (int i = 0; i < VECTOR_LANES; i++) LANE(y, i) = {value};"
         self._helpers[op] = (
             f"{series}static inline {kind} {helper}({parameters}) {{ {kind} y; {body} return y; }}"
         )

@@ -10,7 +10,7 @@ import numpy as np
 
 from vdp_control.native import arithmetic, indexing
 from vdp_control.native.expressions import Expressions
-from vdp_control.native.frame import Frame, first_line, sequence
+from vdp_control.native.frame import Frame, first_line
 from vdp_control.native.promotion import merge
 from vdp_control.native.values import (
     BOOL,
@@ -39,6 +39,8 @@ class Body(Expressions):
         super().__init__(frame, outer, set(self.assignments))
         self.lines: list[str] = []
         self.depth = 1
+        self.can_stop = False
+        """Whether the function returns early when a check fails, in it or in what it calls."""
         self._returned: list[Value | None] = []
         self._loops: list[list[tuple[type[ast.stmt], set[str]]]] = []
         """For each loop around here, its breaks and continues, and what is assigned at each."""
@@ -58,10 +60,19 @@ class Body(Expressions):
             raise KernelError("a kernel returns a value on every path, or on none")
         self.result = merge(values) if values else Value("", "void")
         """The type of what the function returns."""
+        if self.can_stop:
+            self.lines.append(f"stop:\n    return{' 0' * bool(values)};")
 
     def _flush(self) -> None:
-        self.lines += [f"{'    ' * self.depth}{effect};" for effect in self.frame.effects]
+        for effect in self.frame.effects:
+            self.lines.append(f"{'    ' * self.depth}{effect};")
+            self._stop_if_failed(effect)
         self.frame.effects.clear()
+
+    def _stop_if_failed(self, code: str) -> None:
+        if self.unit.returns_on_failure(code):
+            self.lines.append(f"{'    ' * self.depth}if (!LIKELY(!m->failed)) goto stop;")
+            self.can_stop = True
 
     def _emit(self, line: str) -> None:
         self._flush()
@@ -140,6 +151,8 @@ class Body(Expressions):
             fits = fits or new.ctype == variable.ctype
         if not fits:
             raise KernelError(f"{name} changes its type or shape")
+        if variable.shape and variable.writable:  # a store through it could be in any of its arrays
+            self.unit.note_store(new)
         self.frame.assign(variable, new)
 
     def _variable(self, name: str, like: Value) -> Value:
@@ -188,7 +201,9 @@ class Body(Expressions):
             raise KernelError("a loop cannot have an else")
         effects, test = self.frame.apart(lambda: self.condition(node.test))
         self._loops.append([])
-        self._nested(f"while ({sequence(effects, self.unit.lower(test))})", node.body)
+        code = self.unit.sequence(effects, self.unit.lower(test).code)
+        self._nested(f"while ({code})", node.body)
+        self._stop_if_failed(code)
         breaks = [assigned for kind, assigned in self._loops.pop() if kind is ast.Break]
         return self._join(breaks) if test is True else False
 

@@ -10,7 +10,6 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.native.values import KernelError, literal
 
-_ALWAYS = "inline __attribute__((always_inline))"
 SHORT = 100
 """A function of fewer operations is always inlined, so that its arrays can stay in registers."""
 LONG, PIECE = 3000, 300
@@ -62,7 +61,7 @@ class Traced:
         parameters = "".join(f"const double *{x}, " for x in inputs)
         lines, calls = [], []
         for n, members in groupby(operations, piece.get):
-            kind = _ALWAYS if size > PIECE else "__attribute__((noinline))"
+            kind = "ALWAYS_INLINE" if size > PIECE else "NEVER_INLINE"
             lines.append(f"static {kind} void {name}_{n}({parameters}{self._type} *restrict w) {{")
             for k in members:
                 form, ins = operations[k]
@@ -74,7 +73,7 @@ class Traced:
             lines.append("}")
             calls.append(f"    {name}_{n}({', '.join([*inputs, 'w'])});")
         results = ", ".join(f"double *y{i}" for i in range(f.n_out()))
-        kind = _ALWAYS if len(operations) < SHORT else "inline"
+        kind = "ALWAYS_INLINE" if len(operations) < SHORT else "inline"
         lines += [f"static {kind} void {name}({parameters}{results}) {{"]
         lines += [f"    {self._type} w[{len(slots) + 1}];", *calls]
         lines += [f"    {target} = {slots[k]};" for target, k in outputs.items()]

@@ -24,15 +24,18 @@ import ast
 import builtins
 import inspect
 import math
+import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cache
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from vdp_control.arrays import Array
+from vdp_control.native import prelude
 from vdp_control.native.frame import Frame
+from vdp_control.native.lanes import LANES
 from vdp_control.native.statements import Body
 from vdp_control.native.values import (
     DOUBLE,
@@ -48,12 +51,14 @@ from vdp_control.native.values import (
 
 MAX_NESTING = 8
 """A kernel that calls itself this deep is taken never to stop."""
-_FAIL = """\
+_JUMP = """\
 static __attribute__((noreturn, cold)) int fail(struct memory *m, int check) {
     m->failed = check;
     longjmp(*m->escape, 1);
 }
 """
+_RECORD = "#define fail(m, check) (m->failed = check)\n"
+_CALLED = re.compile(r"(\w+)\(m[,)]")
 
 
 @runtime_checkable
@@ -67,15 +72,29 @@ class Generated(Protocol):
 
 
 class Unit:
-    """Collects the C for a kernel. Every function takes `struct memory *m` first."""
+    """Collects the C for a kernel. Every function takes a pointer `m` to the memory first.
 
-    def __init__(self) -> None:
+    Args:
+        portable: whether the C is for any compiler and flags, with no library but libm.
+        tag: of the memory's struct, in a portable unit.
+        constants: writable arrays that no kernel stores in, to be constants all the same.
+    """
+
+    def __init__(
+        self, *, portable: bool = False, tag: str = "memory", constants: Collection[Array] = ()
+    ) -> None:
+        self.portable, self._tag, self._constants = portable, tag, set(map(id, constants))
         self.arrays: dict[int, tuple[Array, Value]] = {}
         """By the id of each array that owns its data: that array, and what C calls it."""
         self.headers = {"math.h", "stdbool.h", "stdint.h"}
         self.failures: list[tuple[type[Exception], str]] = []
-        """What to raise when each check fails. If there are any, the C's caller must set
-        `m->escape`, where a failure jumps to once it has put its number, from 1, in `m->failed`."""
+        """What to raise when each check fails. A failure puts its number, from 1, in `m->failed`.
+        Then it jumps to `m->escape`, which the C's caller must set, or in a portable unit every
+        function returns at once, and the caller must clear `m->failed`."""
+        self._fallible = {"fail"}
+        self._stores: list[set[str]] = [set()]
+        """The storage that is written: by the whole unit, then by each unfinished function."""
+        self._parameters_stored: dict[Any, set[str]] = {}
         self._functions: dict[Any, Value] = {}
         self._unfinished: list[Any] = []
         self._definitions: list[str] = []
@@ -87,22 +106,56 @@ class Unit:
         fields = [(array, value.code) for array, value in self.arrays.values()]
         return [(array, code.removeprefix("m->")) for array, code in fields if "->" in code]
 
-    def source(self, *, alignment: int = 0) -> str:
-        """Return the C of everything translated so far."""
+    @property
+    def unwritten(self) -> list[Array]:
+        """The writable arrays that nothing translated so far stores in."""
+        return [array for array, name in self.memory if name not in self._stores[0]]
+
+    def struct(self, *, alignment: int = 0) -> str:
+        """Return the definition of the memory. A portable one has no padding between its fields."""
         aligned = f" __attribute__((aligned({alignment})))" if alignment else ""
-        fields = "".join(
-            f"    {ctype_of(array.dtype)} {name}[{max(array.size, 1)}]{aligned};\n"
-            for array, name in self.memory
-        )
-        if self.failures:
-            fields += f"    int failed{aligned};\n    jmp_buf *escape;\n"
+        memory = sorted(self.memory, key=lambda field: -field[0].itemsize * self.portable)
+        fields = [f"{ctype_of(a.dtype)} {name}[{max(a.size, 1)}]{aligned}" for a, name in memory]
+        if self.portable:
+            fields.insert(0, f"{INT} failed")
+        elif self.failures:
+            fields += [f"int failed{aligned}", "jmp_buf *escape"]
+        lines = "".join(f"    {field};\n" for field in fields or ["char unused"])
+        return f"struct {self._tag} {{\n{lines}}};\n"
+
+    def source(self, struct: str) -> str:
+        """Return the C of everything translated so far, with `struct` ahead of the functions."""
         headers = "".join(f"#include <{name}>\n" for name in sorted(self.headers))
-        memory = f"struct memory {{\n{fields or '    char unused;'}}};\n"
-        return "\n".join([headers, memory, *[_FAIL] * bool(self.failures), *self._definitions])
+        if self.portable:
+            parts = [prelude.EXTENSIONS, prelude.PORTABLE, struct, _RECORD]
+            return "\n".join([headers, *parts, *self._definitions, prelude.END_PORTABLE])
+        parts = [f"#define VECTOR_LANES {LANES}", prelude.EXTENSIONS, struct]
+        return "\n".join([headers, *parts, *[_JUMP] * bool(self.failures), *self._definitions])
+
+    def note_store(self, target: Value) -> None:
+        """Record that the function being translated writes to an array."""
+        self._stores[-1 if target.storage.startswith("parameter") else 0].add(target.storage)
+
+    def returns_on_failure(self, code: str) -> bool:
+        """Tell whether a check can fail in some C, which then goes on with `m->failed` set."""
+        return self.portable and not self._fallible.isdisjoint(_CALLED.findall(code))
+
+    def sequence(self, effects: list[str], last: str, *, stopped: str = "0") -> str:
+        """Return one C expression that has the effects, in order, and then gives `last`.
+
+        If it returns early from a failed check, it gives `stopped`.
+        """
+        rest = last
+        for effect in reversed(effects):
+            if self.returns_on_failure(effect):
+                rest = f"m->failed ? {stopped} : ({rest})"
+            rest = f"{effect}, {rest}"
+        return f"({rest})" if effects else last
 
     def check(self, condition: str, error: type[Exception], message: str) -> str:
         """Return a C expression that stops the program unless the condition holds."""
-        self.headers.add("setjmp.h")
+        if not self.portable:
+            self.headers.add("setjmp.h")
         self.failures.append((error, message))
         return f"(void)(({condition}) || fail(m, {len(self.failures)}))"
 
@@ -125,7 +178,7 @@ class Unit:
             changes = array.flags.writeable or other.flags.writeable
             if changes and np.may_share_memory(array, other):
                 raise KernelError("two arrays share memory, but are not views of one array")
-        if array.flags.writeable:
+        if array.flags.writeable and id(array) not in self._constants:
             return Value(f"m->{name}", ctype, storage=name)
         numbers = ", ".join(literal(x).code for x in array.ravel(order="K").tolist()) or "0"
         table = textwrap.fill(numbers, 100, initial_indent="    ", subsequent_indent="    ")
@@ -157,7 +210,12 @@ class Unit:
         types = ((type(x), x if isinstance(x, Value | int) else id(x)) for x in inside.values())
         key = kernel, *types
         if key not in self._functions:
+            self._stores.append(set())
             self._functions[key] = self._define(kernel, inside)
+            self._parameters_stored[key] = self._stores.pop()
+        for position, arg in enumerate(given.values()):
+            if f"parameter{position}" in self._parameters_stored[key]:
+                self.note_store(arg)
         passed = [arg.argument for arg in given.values() if not known(arg)]
         function = self._functions[key]
         return replace(function, code=f"{function.code}({', '.join(['m', *passed])})")
@@ -179,7 +237,10 @@ class Unit:
         finally:
             self._unfinished.pop()
         name = f"{kernel.__name__.strip('_')}_f{len(self._functions)}"
-        parameters = ["struct memory *m", *(a.parameter for a in args.values() if not known(a))]
+        if body.can_stop:
+            self._fallible.add(name)
+        parameters = [f"struct {self._tag} *m"]
+        parameters += [arg.parameter for arg in args.values() if not known(arg)]
         head = f"static inline {body.result.ctype} {name}({', '.join(parameters)})"
         declarations = [f"    {line}" for line in [*frame.declarations, "(void)m;"]]
         self._definitions.append("\n".join([f"{head} {{", *declarations, *body.lines, "}\n"]))
@@ -191,6 +252,8 @@ class Unit:
             raise KernelError(f"this traced kernel takes {len(sizes)} arrays of float64")
         if not all(arg.writable for arg in args[len(kernel.input_sizes) :]):
             raise KernelError("cannot store in a read-only array")
+        for arg in args[len(kernel.input_sizes) :]:
+            self.note_store(arg)
         steps = []
         for arg, size in zip(args, sizes, strict=True):
             message = f"a traced kernel is given an array of fewer than {size} elements"
@@ -203,8 +266,8 @@ class Unit:
             name = f"generated_f{len(self._functions)}"
             self._functions[kernel] = Value(name, "void")
             self._definitions.append(kernel.c_function(name))
-        steps.append(f"{self._functions[kernel].code}({', '.join(arg.address for arg in args)})")
-        return Value(", ".join(steps), "void")
+        call = f"{self._functions[kernel].code}({', '.join(arg.address for arg in args)})"
+        return Value(self.sequence(steps, call, stopped="(void)0"), "void")
 
 
 def _parameter(name: str, position: int, arg: Any) -> Any:
