@@ -10,8 +10,8 @@ from pathlib import Path
 
 from vdp_control.errors import RunError
 
-_IEEE = ["-fno-fast-math", "-fno-unsafe-math-optimizations", "-fno-finite-math-only"]
-FLAGS = ["-O3", "-march=native", *_IEEE, "-fno-math-errno", "-fno-trapping-math"]
+IEEE = ["-fno-fast-math", "-fno-unsafe-math-optimizations", "-fno-finite-math-only"]
+FLAGS = ["-O3", "-march=native", *IEEE, "-fno-math-errno", "-fno-trapping-math"]
 """These come after any flags in $CC, and so overrule them."""
 WHERE_KNOWN = ["-mmove-max=128", "-mstore-max=128"]
 """For a compiler that has them. Without these, GCC 12.2 for a processor with AVX-512 stores

@@ -1,6 +1,6 @@
 """Kernels as C that runs without Python: on memory that the caller provides, with only libm."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
@@ -8,8 +8,10 @@ from vdp_control.arrays import Array
 from vdp_control.native.unit import Unit
 from vdp_control.native.values import Value
 
-Call = tuple[Callable[..., object], *tuple[Value, ...]]
-"""A kernel, then its arguments."""
+Call = tuple[Callable[..., object], tuple[Value, ...]]
+"""A kernel and its arguments."""
+_RESTORED = 0x7664705F63746C21
+"""Marks memory that has been restored. Neither zeros nor garbage will hold it."""
 
 
 class Standalone:
@@ -18,23 +20,30 @@ class Standalone:
     So weights and settings can stay in flash, and the compiler can fold them.
 
     Attributes:
-        unit: in which to translate those calls, and `restore`.
+        calls: the C of each call by its name, and of two more: "restore" gives all the memory the
+            values that it has now in Python, and "is_restored" tells whether that has been done.
     """
 
-    def __init__(self, tag: str, calls: Iterable[Call]) -> None:
+    def __init__(self, tag: str, calls: Mapping[str, Call]) -> None:
         survey = Unit()
-        for kernel, *args in calls:
-            survey.call(kernel, *args)  # type: ignore[arg-type]
+        for kernel, args in calls.values():
+            survey.call(kernel, *args)
         constants = survey.unwritten
         self.unit = Unit(portable=True, tag=tag, constants=constants)
         fixed = set(map(id, constants))
         changing = [array.ravel(order="K") for array, _ in survey.memory if id(array) not in fixed]
         self._initial = [(array, _initial(array)) for array in changing if array.size]
+        self._mark = np.zeros(1, np.int64)
+        every = {**calls, "restore": (self._restore, ()), "is_restored": (self._is_restored, ())}
+        self.calls = {name: self.unit.call(f, *args).code for name, (f, args) in every.items()}
 
-    def restore(self) -> None:
-        """The kernel that gives all the memory the values that it has now, in Python."""
+    def _restore(self) -> None:
         for array, values in self._initial:
             array[:] = values
+        self._mark[0] = _RESTORED
+
+    def _is_restored(self) -> bool:
+        return bool(self._mark[0] == _RESTORED)
 
     @property
     def memory_bytes(self) -> int:
