@@ -136,7 +136,7 @@ def test_the_symbolic_step_and_sensors_agree_with_numpy():
         rng.uniform(*box.T, (5000, len(box))) for box in (arm.x_range, arm.u_limits, arm.s_range)
     )
     np.testing.assert_allclose(over_rows(Maths(arm).step, x, u, s), arm.advance(x, u, s))
-    assert (over_rows(Maths(pole).sensors, x, np.empty(0)) == x[:, :2]).all()
+    assert (over_rows(Maths(pole).readings, x, np.empty(0)) == x[:, :2]).all()
 
 
 def test_whole_turns_are_dropped_only_where_no_formula_feels_them():

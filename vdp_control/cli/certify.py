@@ -33,7 +33,7 @@ from vdp_control.reading.files import check_distinct, check_writable
     default=LIMIT_TOLERANCE,
     help="Share of a range by which an episode may pass a limit.",
 )
-@values_option("--noise", "Standard deviation of the episodes' sensor noise, by state.")
+@values_option("--noise", "Standard deviation of the episodes' noise, by sensor or else by state.")
 @values_option("--parameter-error", "Of the episodes' plant, by parameter: 0.1 is ±10%.")
 @values_option(
     "--region",

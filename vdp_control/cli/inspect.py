@@ -34,11 +34,13 @@ def command(path: str, as_json: bool) -> None:
 def _document(path: str) -> dict[str, Any]:
     from vdp_control.messages.wiring import check_wiring, is_wiring
     from vdp_control.problem.loading import load_problem
+    from vdp_control.problem.observability import check_observable
     from vdp_control.reading.documents import read_yaml
 
     if Path(path).is_file() and is_wiring(content := read_yaml(path)):
         return {"kind": "wiring"} | check_wiring(content, path).model_dump(exclude_defaults=True)
-    return {"kind": "problem"} | _problem(load_problem(path))
+    check_observable(problem := load_problem(path))
+    return {"kind": "problem"} | _problem(problem)
 
 
 def _problem(problem: "Problem") -> dict[str, Any]:

@@ -16,6 +16,7 @@ def command(
     model: str | None,
     guard: str,
     max_iterations: int | None,
+    true_state: bool,
     bag: str | None,
     realtime: bool,
     report: Path | None,
@@ -33,7 +34,7 @@ def command(
 
     write_page = page_writer(report, click.get_current_context().params)
     plant, controller = build_closed_loop(
-        problem, model, guard=guard, max_iterations=max_iterations
+        problem, model, guard=guard, max_iterations=max_iterations, true_state=true_state
     )
     with ExitStack() as stack:
         recorder = None

@@ -9,6 +9,7 @@ from vdp_control.control.controller import KernelController
 from vdp_control.control.policy import Policy
 from vdp_control.errors import InputError, unknown_name
 from vdp_control.network.file import Model, read_model
+from vdp_control.problem.instrumenting import with_sensors_of, without_sensors
 from vdp_control.problem.loading import DEFAULT_PROBLEM, ProblemLike, load_problem
 from vdp_control.problem.problem import Problem
 
@@ -26,7 +27,7 @@ def build_controller(
     """Return the model's network behind its guard or, with no model, the problem's MPC.
 
     Given both, the model must fit the problem, and the controller's `problem` is the model's
-    with the given one's `safe` values. `max_iterations` caps whichever MPC there is.
+    with the given one's `safe` values and sensors. `max_iterations` caps whichever MPC there is.
     """
     if guard not in GUARDS:
         raise InputError(unknown_name("guard", guard, GUARDS))
@@ -52,17 +53,25 @@ def build_closed_loop(
     *,
     guard: str,
     max_iterations: int | None,
+    true_state: bool = False,
 ) -> tuple[Problem, KernelController]:
-    """Return the problem to simulate, by default the model's, and its controller."""
+    """Return the problem to simulate, by default the model's, and its controller.
+
+    With `true_state`, that problem has neither sensors nor estimated signals.
+    """
     given = load_problem(problem or DEFAULT_PROBLEM) if problem or not model else None
-    controller = build_controller(given, model, guard=guard, max_iterations=max_iterations)
+    network = read_model(model) if model else None
+    if true_state:
+        given = without_sensors(given or network.problem)  # type: ignore[union-attr]
+    controller = build_controller(given, network, guard=guard, max_iterations=max_iterations)
     return given or controller.problem, controller
 
 
 def _fitted(model: Model, problem: Problem) -> Model:
-    """Return the model as it runs on the plant `problem`: with that plant's `safe` values."""
+    """Return the model as it runs on the plant `problem`: with its `safe` values and sensors."""
     problem.check_kept_by(model.problem)
     safe = {name: {"safe": u.safe} for name, u in problem.inputs.items() if u.safe is not None}
     fitted = copy.copy(model)
     fitted.problem = model.problem.replace(inputs=safe) if safe else model.problem
+    fitted.problem = with_sensors_of(problem, fitted.problem)
     return fitted

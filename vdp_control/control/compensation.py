@@ -1,150 +1,159 @@
-"""Making a plant look like its model: predict across a delay, and cancel an input disturbance.
+"""Making a real plant look like its model: one mechanism between the readings and the controller.
 
-With d the estimated disturbance, the command is controller(predicted x, ref, u_prev + d) - d.
-The controller is used as it is, so this serves the MPC and a network alike.
+The estimator finds whatever is not measured: states, signals, and a disturbance d on the inputs.
+The model then carries that estimate across the delay, and the command is
+controller(predicted x, ref, u_prev + d, signals) - d. The controller is used as it is, so this
+serves the MPC and a network alike.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.control.delay import DelayedModel
+from vdp_control.control.estimation import TRACKING, EstimatorKernel
 from vdp_control.control.feeds import SILENT_STEPS
 from vdp_control.control.settings import LoopSettings
 from vdp_control.native.program import Program
-from vdp_control.native.symbolic import trace
 from vdp_control.problem.limits import clip_command
-from vdp_control.problem.maths import Maths
 from vdp_control.problem.problem import Problem
 
-PROBE = 1e-6
-"""The finite difference that measures an input's effect, as a share of its span."""
-DAMPING = 1e-4
-"""An input whose whole span moves the states by less than this share in a step is not blamed."""
+_RESET, _RESTART, _FOLLOW, _CANCEL = range(4)
 
 
 class Compensator:
-    """Sits on both sides of a controller: `before` changes its input, `after` its command."""
+    """Sits on both sides of a controller: `before` makes its input, `after` changes its command.
+
+    Attributes:
+        z: the controller's input, (nz,).
+        readings, ages: for `before` to take, if the problem has sensors. Ages are in seconds.
+        estimate: the state at the time of the readings, then the estimated signals.
+        disturbance: (nu,).
+    """
 
     def __init__(self, problem: Problem, settings: LoopSettings) -> None:
-        kernel = _CompensationKernel(problem, settings)
-        self._program = Program(kernel.run)
-        self._run = self._program.bare()
-        view = self._program.view
-        self._z, self._u, self._phase = view(kernel.z), view(kernel.u), view(kernel.phase)
-        self.disturbance = view(kernel.d)
-        """The estimate, (nu,). Zero it to start anew."""
+        self._kernel = kernel = _CompensationKernel(problem, settings)
+        self.program = Program(kernel.run)
+        self._run, view = self.program.bare(), self.program.view
+        self.z, self._u, self.disturbance = view(kernel.z), view(kernel.u), view(kernel.d)
+        self._phase: Any = view(kernel.phase).data  # far quicker to write than through numpy
+        self._steps: Any = view(kernel.steps).data
         self._memory = max(settings.estimate_steps, SILENT_STEPS) * problem.step
+        self._step, self._has_sensors = problem.step, bool(problem.sensors)
+        self._cancels, self._fresh = settings.estimate_disturbance, True
+        if estimator := kernel.estimator:
+            self.readings, self.ages = view(estimator.filter.readings), view(estimator.filter.ages)
+            self.estimate = view(estimator.filter.mean)[: len(estimator.plant.names)]
 
-    def before(self, z: Array, *, follows: bool, pause: float) -> Array:
-        """Return the z, (nz,), to give the controller in place of the measured one.
+    @staticmethod
+    def is_needed(problem: Problem, settings: LoopSettings) -> bool:
+        """Tell whether there is anything to estimate or to predict."""
+        asked = settings.compensate_delay or settings.estimate_disturbance
+        return bool(asked or problem.sensing.needs_estimator)
 
-        `follows` says that the previous call was one step ago, and its command the last one sent.
-        `pause` is the seconds since the last command. The estimate is dropped after one longer than
-        its time constant, as the load may have changed meanwhile.
+    def reset(self) -> None:
+        """Carry no estimate over."""
+        self._fresh, self.disturbance[:] = True, 0
+
+    def before(self, z: Array, *, follows: bool, steps: float, pause: float) -> int:
+        """Set `self.z` from the measured z, (nz,). Return one of the codes of `estimation`.
+
+        Args:
+            follows: whether the last call was one step ago, and its command the last one sent.
+            steps: the time since that call, by the stamps.
+            pause: the same in seconds, by the clock. After longer than its time constant the
+                disturbance is dropped, as the load may have changed meanwhile.
         """
-        if pause > self._memory:
-            self.disturbance[:] = 0
-        self._z[:] = z
-        self._phase[0] = _FOLLOW if follows else _RESTART
-        self._run()
-        return self._z.copy()
+        follows = steps > 0 and (follows or self._has_sensors)
+        if max(abs(steps) * self._step, pause) > self._memory:
+            follows, self.disturbance[:] = False, 0
+        self.z[:] = z
+        self._phase[0] = _RESET if self._fresh else _FOLLOW if follows else _RESTART
+        self._steps[0], self._fresh = steps, False
+        code: int = self._run()
+        return code
 
     def after(self, u: Array) -> Array:
         """Return the command, (nu,), to send in place of the controller's."""
+        if not self._cancels:
+            return u
         self._u[:] = u
         self._phase[0] = _CANCEL
         self._run()
         return self._u.copy()
 
+    def fault(self, code: int) -> str:
+        """Word what a code from `before` says is wrong, if anything."""
+        return self._kernel.estimator.faults[code] if self._kernel.estimator else ""
 
-_RESTART, _FOLLOW, _CANCEL = range(3)
+    def unsettled(self) -> tuple[str, ...]:
+        """Name the states that are not yet known well enough."""
+        estimator = self._kernel.estimator
+        return estimator.unsettled(self.program) if estimator else ()
 
 
 class _CompensationKernel:
     def __init__(self, problem: Problem, settings: LoopSettings) -> None:
         self.problem, self.nx, self.nu = problem, problem.nx, problem.nu
-        self.model = DelayedModel(problem, settings.compensate_delay)
-        self.estimating = settings.estimate_disturbance
-        self.gain = -math.expm1(-1 / settings.estimate_steps)
-        self.x_span, self.u_span = np.ptp(problem.x_range, 1), np.ptp(problem.u_limits, 1)
-        self.phase = np.zeros(1, np.int64)
+        self.phase, self.steps = np.zeros(1, np.int64), np.ones(1)
         self.z, self.u, self.d = np.zeros(problem.nz), np.zeros(self.nu), np.zeros(self.nu)
         layout = problem.layout
         self.x, self.u_prev = layout.x.of(self.z), layout.u_prev.of(self.z)
         self.signals = layout.signals.now(self.z)
-        self.difference = trace(Maths(problem).difference, self.nx, self.nx)
-        self.x_last = np.zeros(self.nx)
+        self.estimator: EstimatorKernel | None = None
+        if settings.estimate_disturbance or problem.sensing.needs_estimator:
+            self.estimator = EstimatorKernel(problem, settings)
+            self.d = self.estimator.offsets if settings.estimate_disturbance else self.d
+        delay = settings.compensate_delay
+        self.model = self.estimator.model if self.estimator else DelayedModel(problem, delay)
+        self._has_sensors, self._predicts = bool(problem.sensors), bool(delay)
 
-    def run(self) -> None:
+    def run(self) -> int:
         if self.phase[0] == _CANCEL:
             self.cancel()
-            return
-        if self.phase[0] == _RESTART:
-            self.model.fill(self.u_prev)
-        else:
-            self.model.send(self.u_prev)
-            if self.estimating:
-                self.estimate()
-        self.x_last[:] = self.x
-        self.model.signals[:] = self.signals
-        self.model.predict(self.x, self.d)
-        for i in range(self.nx):
-            if not math.isfinite(self.x[i]):
-                self.x[:] = self.x_last
+            return TRACKING
+        code = self.observe()
+        if self._predicts:
+            self.predict()
         for j in range(self.nu):
             low, high = self.problem.u_limits[j]
             sent = self.u_prev[j]
             self.u_prev[j] = min(max(sent + self.d[j], min(low, sent)), max(high, sent))
+        return code
+
+    def observe(self) -> int:
+        """Take in the command that was really sent, so that saturation winds nothing up."""
+        if self.estimator is None:
+            if self.phase[0] == _FOLLOW:
+                self.model.send(self.u_prev)
+            else:
+                self.model.fill(self.u_prev)
+            self.model.signals[:] = self.signals
+            return TRACKING
+        if self.phase[0] == _RESET:
+            self.estimator.reset()
+        if self.phase[0] == _RESTART:
+            self.estimator.interrupt()
+        if not self._has_sensors:
+            self.estimator.filter.readings[:] = self.x
+        self.estimator.take_signals(self.signals)
+        code = self.estimator.step(self.u_prev, self.steps[0])
+        self.estimator.fill(self.z)
+        return code
+
+    def predict(self) -> None:
+        x = np.empty(self.nx)
+        x[:] = self.x
+        self.model.predict(x, self.d)
+        for i in range(self.nx):
+            if not math.isfinite(x[i]):
+                return
+        self.x[:] = x
 
     def cancel(self) -> None:
         for j in range(self.nu):
             low, high = self.problem.u_limits[j]
             sent, change = self.model.sent[0, j], self.problem.u_max_change[j]
             self.u[j] = clip_command(self.u[j] - self.d[j], sent, change, low, high)
-
-    def estimate(self) -> None:
-        """Move d towards the value that best explains the last step, by least squares.
-
-        The prediction uses the commands that were really sent, so saturation winds nothing up.
-        """
-        nx, nu = self.nx, self.nu
-        expected, probed, d = np.zeros(nx), np.zeros(nx), np.zeros(nu)
-        expected[:] = self.x_last
-        self.model.advance(expected, self.d)
-        columns = np.zeros((nu + 1, nx))  # each input's effect, then the surprise, all scaled
-        for j in range(nu):
-            d[:] = self.d
-            d[j] += PROBE * self.u_span[j]
-            probed[:] = self.x_last
-            self.model.advance(probed, d)
-            for i in range(nx):
-                columns[j, i] = (probed[i] - expected[i]) / (PROBE * self.x_span[i])
-        self.difference(self.x, expected, probed)
-        for i in range(nx):
-            columns[nu, i] = probed[i] / self.x_span[i]
-        _least_squares(columns, d)
-        for j in range(nu):
-            if math.isfinite(d[j]):
-                share = self.d[j] / self.u_span[j] + self.gain * min(max(d[j], -1.0), 1.0)
-                self.d[j] = min(max(share, -0.5), 0.5) * self.u_span[j]
-
-
-def _least_squares(columns: Array, w: Array) -> None:
-    """Set w to minimise |B w - e|² + |DAMPING w|², where `columns` holds B's columns, then e."""
-    n = len(w)
-    normal = np.zeros((n, n + 1))
-    for j in range(n):
-        normal[j, j] = DAMPING**2
-        for k in range(n + 1):
-            for i in range(columns.shape[1]):
-                normal[j, k] += columns[j, i] * columns[k, i]
-    for j in range(n):  # Gauss-Jordan, which needs no pivoting on a positive definite matrix
-        for row in range(n):
-            if row != j:
-                factor = normal[row, j] / normal[j, j]
-                for k in range(n + 1):
-                    normal[row, k] -= factor * normal[j, k]
-    for j in range(n):
-        w[j] = normal[j, n] / normal[j, j]

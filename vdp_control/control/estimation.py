@@ -1,15 +1,17 @@
 """The estimator's kernel: a Kalman filter, what it does about surprises, and when to trust it."""
 
 import math
+from itertools import compress
 
 import numpy as np
 
 from vdp_control.arrays import Array, constant
 from vdp_control.control.delay import DelayedModel
-from vdp_control.control.innovations import AGREES, GATE, JUMP, OUTLIER, PUSH, InnovationMonitor
+from vdp_control.control.innovations import GATE, JUMP, OUTLIER, PUSH, InnovationMonitor
 from vdp_control.control.kalman import KalmanFilter
 from vdp_control.control.settings import LoopSettings
 from vdp_control.control.uncertainty import uncertainty_of
+from vdp_control.native.program import Program
 from vdp_control.problem.augmented import AugmentedPlant
 from vdp_control.problem.observability import check_observable
 from vdp_control.problem.problem import Problem
@@ -73,6 +75,12 @@ class EstimatorKernel:
             *(f"the estimate does not agree with the sensor {name}" for name in self.sensing.names),
             *(f"the readings no longer determine {name}" for name in problem.states),
         )
+
+    def unsettled(self, program: Program) -> tuple[str, ...]:
+        """Name the states that a program with this kernel does not yet know well enough."""
+        variances = np.diag(program.view(self.filter.covariance))
+        is_open = (variances > self.uncertainty.enough**2) | ~program.view(self._running)
+        return tuple(compress(self.problem.states, is_open))
 
     def reset(self) -> None:
         """Forget everything."""
@@ -225,7 +233,7 @@ class EstimatorKernel:
         if not math.isfinite(innovation + deviation):
             return OUTLIER
         verdict = self.monitor.judge(sensor, innovation, deviation)
-        if verdict == AGREES or verdict == OUTLIER:
+        if verdict < PUSH:
             return verdict
         scale = 0.0  # of the reading, squared
         for i in range(kalman.n):

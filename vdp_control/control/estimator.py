@@ -1,6 +1,5 @@
 """The estimator, for a program that runs its own loop."""
 
-from itertools import compress
 from math import isfinite
 
 import numpy as np
@@ -127,9 +126,3 @@ class Estimator:
     def process_covariance(self) -> Array:
         """The covariance that the model's error is taken to add in a step, likewise."""
         return self._kernel.uncertainty.process.copy()
-
-    @property
-    def unsettled(self) -> tuple[str, ...]:
-        """The states that are not yet known well enough."""
-        enough = self._kernel.uncertainty.enough
-        return tuple(compress(self.names, np.diag(self.covariance) > enough**2))

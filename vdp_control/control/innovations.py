@@ -21,6 +21,7 @@ MEMORY, FAULT, CLEARED = 20, 0.4, 0.1
 until the share is down to CLEARED."""
 
 AGREES, OUTLIER, PUSH, JUMP = range(4)
+"""The verdicts on a reading. From PUSH on, the plant has changed."""
 
 
 class InnovationMonitor:

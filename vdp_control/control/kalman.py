@@ -10,7 +10,7 @@ from vdp_control.native.lanes import LANES, InLanes
 from vdp_control.native.symbolic import trace, traced
 from vdp_control.problem.augmented import AugmentedPlant
 from vdp_control.problem.discretisation import rk4
-from vdp_control.problem.maths import wrap
+from vdp_control.problem.maths import wrapped
 
 FINEST = 1e-10
 """A reading shrinks a variance to no less than this share, so that rounding leaves it positive."""
@@ -38,7 +38,7 @@ class KalmanFilter:
         problem, m = plant.problem, len(plant.problem.sensing.names)
         n = self.n = plant.size
         self.nx, self.m, self.columns = problem.nx, m, -(-n // LANES) * LANES
-        self._substeps, self._h = problem.substeps, problem.step / problem.substeps
+        self._substeps, self._step = problem.substeps, problem.step
         self.mean, self.covariance = np.zeros(n), np.zeros((n, self.columns))
         self.given, self.u = plant.given.copy(), np.zeros(problem.nu)
         self.readings, self.ages = np.full(m, np.nan), np.zeros(m)
@@ -55,16 +55,12 @@ class KalmanFilter:
         identity = np.eye(n, self.columns).reshape(n, -1, LANES).swapaxes(0, 1)
         self._identity, self._transition = constant(identity), np.zeros(identity.shape)
 
-        readings, ages = ca.SX.sym("readings", m), ca.SX.sym("ages", m)
+        readings = ca.SX.sym("readings", m)
         predicted = plant.readings(state, given)
         gradient = ca.jacobian(predicted, state)
-        gaps = ca.vertsplit(readings - predicted + ages * (gradient @ slope))
-        gaps = [
-            wrap(d) if angle else d for d, angle in zip(gaps, problem.sensing.angle, strict=True)
-        ]
-        outputs = [ca.vertcat(*gaps), ca.vec(gradient.T)]
-        self._compare = traced([state, u, given, readings, ages], outputs)
-        bent = _pattern(ca.jacobian_sparsity(ca.vec(gradient), state)).any(axis=0)
+        outputs = [wrapped(readings - predicted, problem.sensing.angle), ca.vec(gradient.T)]
+        self._compare = traced([state, given, readings], outputs)
+        bent = np.asarray(_pattern(ca.jacobian_sparsity(ca.vec(gradient), state)).any(axis=0))
         self.is_linear, self.curved = not bent.any(), np.flatnonzero(bent[: self.nx])
         reach = np.linalg.matrix_power(np.eye(n, dtype=bool) | _pattern(dynamics.sparsity()), n)
         self.upstream = constant(_pattern(gradient.sparsity()) @ reach, bool)
@@ -75,11 +71,14 @@ class KalmanFilter:
 
     def hold(self, u: Array, share: float) -> None:
         """Move the mean through a share of a step under the command u."""
-        jacobians, h = np.empty(max(self._nonzeros, 1)), np.empty(1)
         self.u[:] = u
-        h[0] = share * self._h
+        self._move(self.mean, share * self._step)
+
+    def _move(self, state: Array, seconds: float) -> None:
+        jacobians, h = np.empty(max(self._nonzeros, 1)), np.empty(1)
+        h[0] = seconds / self._substeps
         for _ in range(self._substeps):
-            self._substep(self.mean, self.u, self.given, h, self.mean, jacobians)
+            self._substep(state, self.u, self.given, h, state, jacobians)
             for group in range(len(self._transition)):
                 self._carry(jacobians, h, self._transition[group], self._transition[group])
 
@@ -108,9 +107,31 @@ class KalmanFilter:
 
     def compare(self, point: Array) -> None:
         """Set `innovation` and `gradient` at a state."""
-        self._compare(
-            point, self.u, self.given, self.readings, self.ages, self.innovation, self.gradient
-        )
+        self._compare(point, self.given, self.readings, self.innovation, self.gradient)
+        for sensor in range(self.m):
+            if self.ages[sensor]:
+                self._look_back(point)
+                break
+
+    def _look_back(self, point: Array) -> None:
+        """Compare each old reading with the state that the model gives for its time."""
+        n, age = self.n, 0.0
+        earlier, innovation, gradient = np.empty(n), np.empty(self.m), np.empty((self.m, n))
+        for sensor in range(self.m):
+            if not (self.ages[sensor] and math.isfinite(self.readings[sensor])):
+                continue
+            if self.ages[sensor] != age:
+                age, earlier[:] = self.ages[sensor], point
+                parts = max(int(abs(age) / self._step + 0.99), 1)
+                self.begin_step()
+                for _ in range(parts):
+                    self._move(earlier, -age / parts)
+                self._compare(earlier, self.given, self.readings, innovation, gradient)
+            self.innovation[sensor], self.gradient[sensor] = innovation[sensor], 0.0
+            for k in range(n):
+                for i in range(n):
+                    effect = self._transition[k // LANES, i, k % LANES]
+                    self.gradient[sensor, k] += gradient[sensor, i] * effect
 
     def variance(self, sensor: int) -> float:
         """Return the variance of a reading's prediction."""

@@ -15,13 +15,17 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.control.compensation import Compensator
 from vdp_control.control.controller import Controller, Outcome, Status
+from vdp_control.control.estimation import CONVERGING, TRACKING
 from vdp_control.control.feeds import SILENT_STEPS, Feed, Order
+from vdp_control.control.readings import Readings
 from vdp_control.control.settings import LoopSettings
 from vdp_control.control.slew import SlewLimiter
 from vdp_control.control.slots import EARLY, Slots
 from vdp_control.control.staging import Stager
 from vdp_control.control.timeline import Timeline
 from vdp_control.errors import InputError
+from vdp_control.problem.instrumenting import with_sensors_of
+from vdp_control.problem.problem import Problem
 from vdp_control.reading.assignments import assigned_vector
 
 FAILED = "the solve failed, as the model's prediction is not finite"
@@ -45,14 +49,22 @@ class Answer(NamedTuple):
     ref: Sequence[float]
     """The references in force, (nr,). Those in `z` differ if they are approached in stages."""
     signals: Sequence[float]
-    """The signals in force, (ns,)."""
+    """The signals in force, (ns,). An estimated one is at its `start` here."""
+    estimate: Array | None = None
+    """If anything is estimated: the state, then the estimated signals."""
+    readings: Array | None = None
+    """What that estimate took in, with NaN for a missing reading."""
 
 
 class Loop:
-    """Owns timing, `u_prev`, faults, the delay and the disturbance estimate.
+    """Owns timing, `u_prev`, faults, the estimator and the delay.
 
     `topics` maps each source of states to the positions in x that it fills. The first paces the
     loop. In `lockstep` a state waits for a reference of its stamp, and nothing times out.
+
+    If the `plant`, by default the controller's problem, has sensors, their readings stand in for
+    the states. A topic that is slower than the step then gives up the pace to a faster one, and
+    only the one that sets the pace is missed when it falls silent.
 
     Attributes:
         fault: why the controller is not in command, or "" when all is well.
@@ -64,16 +76,19 @@ class Loop:
         controller: Controller,
         settings: LoopSettings | None = None,
         *,
+        plant: Problem | None = None,
         topics: Mapping[str, Sequence[int]] | None = None,
         lockstep: bool = False,
         enabled: bool = True,
     ) -> None:
         self._settings = settings = settings or LoopSettings()
         self.lockstep, self.enabled, self.fault = lockstep, enabled, ""
-        problem = self._first_problem = controller.problem
+        problem = with_sensors_of(plant or controller.problem, controller.problem)
+        self._first_problem = problem
         self.deadline = math.inf if lockstep else problem.step
         self._z = np.full(problem.nz, np.nan)
-        self._arguments, self.u_prev = problem.split(self._z), problem.layout.u_prev.of(self._z)
+        self.u_prev = problem.layout.u_prev.of(self._z)
+        self._readings = Readings(problem) if problem.sensors else None
         self._install(controller)
         self._cells: Any = self._z.data  # after a sleep, far quicker to write than through numpy
         self.u_prev[:] = assigned_vector(
@@ -86,24 +101,35 @@ class Loop:
         self.signals = Timeline("signals", previewed[problem.nr :], period, problem.horizon)
         blocks = [(self.references, layout.ref.span), (self.signals, layout.signals.span)]
         self._timelines = {timeline: span for timeline, span in blocks if timeline.values}
+        if estimated := problem.sensing.estimated.tolist():
+            self.signals.give(problem.s_start[estimated].tolist(), estimated, 0, 0)
+        self._supplied = problem.sensing.supplied.tolist()
+        if not self._supplied:
+            layout.signals.of(self._z)[:] = problem.s_start
+            self._timelines.pop(self.signals, None)
+        usual = {"sensors" if problem.sensors else "state": range(len(problem.sensing.names))}
         self.sources = {
             name: Feed(name, positions, problem.step, timed=not lockstep)
-            for name, positions in (topics or {"state": range(problem.nx)}).items()
+            for name, positions in (topics or usual).items()
         }
-        self._lead, *self._others = self.sources.values()
+        self._watched = [*self.sources.values()][: 1 if self._readings else None]
+        self._lead, *self._others = self._watched
         self._stamp = 0
-        self._pending = self._follows = False
-        self._repeat_at = self._commanded_at = -math.inf
-        self._commanded_stamp = 0
+        self._pending = self._follows = self._converging = False
+        self._repeat_at = self._commanded_at = self._observed_at = -math.inf
+        self._observed_stamp = 0
         self._overruns = self._long_waits = self._slowed = 0  # how many commands in a row
 
     def _install(self, controller: Controller) -> None:
-        settings, problem = self._settings, controller.problem
-        needed = settings.compensate_delay or settings.estimate_disturbance
+        settings, problem = self._settings, with_sensors_of(self._first_problem, controller.problem)
+        needed = Compensator.is_needed(problem, settings)
         self.compensator = Compensator(problem, settings) if needed else None
+        self._input = self.compensator.z if self.compensator else self._z
+        self._arguments = problem.split(self._input)
         has_rates = not self.lockstep and np.isfinite(problem.u_max_change).any()
         self._slew = SlewLimiter(problem) if has_rates else None
-        self.controller, self.problem, self.stager = controller, problem, Stager(problem, self._z)
+        self.controller, self.problem = controller, problem
+        self.stager = Stager(problem, self._input)
         controller.reset()
 
     def on_state(
@@ -111,17 +137,24 @@ class Loop:
     ) -> Answer | None:
         """Take a message of `topic`, by default the first. Stamp it on arrival if it has none.
 
-        One that is no newer than the last is ignored, unless time has jumped back.
+        It holds states or, if there are sensors, readings, of which a missing one is NaN. One that
+        is no newer than the last is not answered, unless time has jumped back.
         """
         source = self._lead if topic is None else self.sources[topic]
         if source.stamp is None:
             for other in self.sources.values():  # the watchdog starts with the first message
                 other.heard = min(other.heard, now)
-        order = source.receive(stamp, now, finite=math.isfinite(sum(values)))
+        readings = self._readings
+        order = source.receive(stamp, now, finite=bool(readings) or math.isfinite(sum(values)))
+        if readings and not source.fault:
+            self.on_readings(values, stamp, now, source.name)
         if order is Order.OLD:
             return None
-        for i, value in zip(source.positions, values, strict=True):
-            self._cells[i] = value
+        if readings is None:
+            for i, value in zip(source.positions, values, strict=True):
+                self._cells[i] = value
+        elif source is not self._lead and not self._takes_the_lead(source, now):
+            return None
         if source is self._lead:
             if order is Order.RESTART:
                 self._slots.restart()
@@ -133,6 +166,22 @@ class Loop:
         if source.fault and not self.fault:
             self._pending = True
         return self._respond(now)
+
+    def on_readings(self, values: Sequence[float], stamp: int, now: float, topic: str) -> None:
+        """Keep readings for the next step, unless they are a step behind their topic's newest."""
+        if self._readings and stamp > (self.sources[topic].stamp or 0) - self._slots.step:
+            self._readings.put(self.sources[topic].positions, values, stamp, now)
+
+    def _takes_the_lead(self, source: Feed, now: float) -> bool:
+        """Let a topic of readings set the pace, if the one that does is too slow or is overdue."""
+        lead, step = self._lead, self._slots.step
+        is_slow = lead.gap > max((1 + EARLY) * step, 2 * source.gap)
+        if source.fault or not (is_slow or now - lead.heard > 1.5 * self.problem.step):
+            return False
+        self._lead, self._watched = source, [source]
+        if (source.stamp or 0) < self._stamp - SILENT_STEPS * step:  # it has another clock
+            self._slots.restart()
+        return True
 
     def on_reference(
         self, values: Sequence[float], stamp: int = 0, positions: Sequence[int] | None = None
@@ -148,7 +197,8 @@ class Loop:
     def on_signals(
         self, values: Sequence[float], stamp: int = 0, positions: Sequence[int] | None = None
     ) -> Answer | None:
-        """Take signals, as `on_reference` takes references."""
+        """Take signals, as `on_reference` takes references. All means all that are supplied."""
+        positions = self._supplied if positions is None else positions
         self.signals.give(values, positions, stamp, self._stamp)
         return self._respond(self._lead.heard) if self.lockstep else None
 
@@ -166,10 +216,12 @@ class Loop:
 
     @property
     def awaited(self) -> str:
-        """Name what the loop cannot start or go on without: a topic, "reference" or "signals"."""
-        for source in self.sources.values():
+        """Name what the loop cannot start or go on without, such as a topic or "reference"."""
+        for source in self.sources.values() if self._converging else self._watched:
             if source.stamp is None:
                 return source.name
+        if self._converging and self.compensator:
+            return f"an estimate of {', '.join(self.compensator.unsettled())}"
         return self._lacking()
 
     @property
@@ -202,7 +254,7 @@ class Loop:
         """The `now` at which to call `check`. It can be infinite, and moves with each event."""
         if self.lockstep or not self.enabled or self._lacking():
             return math.inf
-        heard = min(source.heard for source in self.sources.values())
+        heard = min(source.heard for source in self._watched)
         return max(heard + SILENT_STEPS * self.problem.step, self._repeat_at)
 
     def check(self, now: float) -> Answer | None:
@@ -210,12 +262,12 @@ class Loop:
         if now < self.next_check:
             return None
         self._repeat_at = now + self.problem.step
-        return self.safe(min(self.sources.values(), key=lambda s: s.heard).why_silent(now))
+        return self.safe(min(self._watched, key=lambda s: s.heard).why_silent(now))
 
     def _respond(self, now: float) -> Answer | None:
         if not (self._pending and self.enabled) or self._lacking():
             return None
-        for source in self.sources.values():
+        for source in self._watched:
             if not self.lockstep and now >= source.heard + SILENT_STEPS * self.problem.step:
                 return self.check(now)
             if source.fault:
@@ -237,15 +289,13 @@ class Loop:
     def _command(self, now: float, *, follows: bool) -> Answer | None:
         began, waited = perf_counter(), now - self._commanded_at
         self._tell()
+        compensator = self.compensator
+        if compensator and (code := self._observe(compensator, now, follows)) != TRACKING:
+            return self._wait() if code == CONVERGING else self.safe(compensator.fault(code))
         self.stager()
-        if self.compensator is None:
-            z = self._z.copy()
-            command = u = self.controller(*self._arguments)
-        else:
-            pause = max(waited, abs(self._stamp - self._commanded_stamp) * 1e-9)
-            z = self.compensator.before(self._z, follows=follows, pause=pause)
-            u = self.controller(*self.problem.split(z))
-            command = self.compensator.after(u)
+        z = self._input.copy()
+        u = self.controller(*self._arguments)
+        command = compensator.after(u) if compensator else u
         status, compute_time = self.controller.status, perf_counter() - began
 
         self._overruns = self._overruns + 1 if compute_time > self.deadline else 0
@@ -267,10 +317,31 @@ class Loop:
             self._slowed = self._slowed + 1 if wanted.tolist() != command.tolist() else 0
         self._long_waits = self._long_waits + 1 if waited > 1.5 * self.problem.step else 0
         self.u_prev[:] = command
-        self.fault, self._follows = "", True
-        self._commanded_at, self._commanded_stamp = now, self._stamp
-        told = self.references.values, self.signals.values
-        return Answer(self._stamp, command, z, u, status, compute_time, *told)
+        self.fault, self._follows, self._commanded_at = "", True, now
+        return self._answer(command, z, u, status, compute_time)
+
+    def _observe(self, compensator: Compensator, now: float, follows: bool) -> int:
+        """Have the compensator make the controller's input, and return its code."""
+        if self._readings:
+            self._readings.take(self._stamp, now, compensator.readings, compensator.ages)
+        steps = (self._stamp - self._observed_stamp) / self._slots.step
+        pause, self._observed_at, self._observed_stamp = now - self._observed_at, now, self._stamp
+        code = compensator.before(self._z, follows=follows, steps=steps, pause=pause)
+        self._converging = code == CONVERGING
+        return code
+
+    def _wait(self) -> Answer | None:
+        """Command nothing. A plant in lockstep needs an answer, and is given the command it has."""
+        self.fault, u = "", self.u_prev.copy()
+        status = Status(Outcome.WAITING)
+        return self._answer(u, self._input.copy(), u, status, 0.0) if self.lockstep else None
+
+    def _answer(self, command: Array, z: Array, u: Array, status: Status, seconds: float) -> Answer:
+        told, found = (self.references.values, self.signals.values), self.compensator
+        if found and self.problem.sensing.needs_estimator:
+            seen = found.estimate.copy(), found.readings.copy()
+            return Answer(self._stamp, command, z, u, status, seconds, *told, *seen)
+        return Answer(self._stamp, command, z, u, status, seconds, *told)
 
     def _tell(self) -> None:
         """Write the references and the signals into the controller's input."""
@@ -298,9 +369,7 @@ class Loop:
         self._tell()
         z, u = self._z.copy(), self.problem.u_safe.copy()
         self.u_prev[:] = u
-        status = Status(Outcome.SAFE, reason=reason)
-        told = self.references.values, self.signals.values
-        return Answer(self._stamp, u, z, u, status, compute_time, *told)
+        return self._answer(u, z, u, Status(Outcome.SAFE, reason=reason), compute_time)
 
     def enable(self) -> None:
         """Answer from the next state on, with no estimate carried over."""
@@ -308,7 +377,7 @@ class Loop:
             self.enabled, self._pending = True, False
             self._slots.restart()
             if self.compensator:
-                self.compensator.disturbance[:] = 0
+                self.compensator.reset()
 
     def disable(self) -> Answer | None:
         """Return the safe command. After it the loop only listens.

@@ -7,6 +7,7 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.problem.augmented import AugmentedPlant
+from vdp_control.problem.schema import Signal, State
 
 MODEL_ERROR = 0.01
 """A state's process noise in a step, as a share of its typical change in a step."""
@@ -48,14 +49,15 @@ def uncertainty_of(plant: AugmentedPlant, offset_steps: float) -> Uncertainty:
     guess = plant.box.mean(axis=1)
     guess[plant.signals] = problem.s_start[estimated]
     points = np.tile(guess, (_SAMPLES, 1))
-    x = points[:, :nx] = rng.uniform(*problem.x_range.T, (_SAMPLES, nx))
-    changes = problem.advance(x, rng.uniform(*problem.u_limits.T, (_SAMPLES, problem.nu))) - x
+    low, high = np.vstack([problem.x_range, problem.u_limits]).T
+    x, u = np.hsplit(rng.uniform(low, high, (_SAMPLES, len(low))), [nx])
+    points[:, :nx], changes = x, problem.advance(x, u) - x
     typical = np.quantile(np.nan_to_num(abs(changes)), 0.68, axis=0)
 
     spread = WANDER * width
     spread[:nx] = np.where(typical > 0, MODEL_ERROR * typical, spread[:nx])
     unexplained = np.r_[spread[:nx] * UNEXPLAINED / MODEL_ERROR, np.full(plant.size - nx, np.inf)]
-    entries = {**problem.states, **problem.signals}
+    entries: dict[str, State | Signal] = {**problem.states, **problem.signals}
     for i, name in enumerate(plant.names):
         spread[i] = max(spread[i], (getattr(entries[name], "rate", 0) or 0) * problem.step)
         spread[i] = (entries[name].process_noise or 0) * math.sqrt(problem.step) or spread[i]

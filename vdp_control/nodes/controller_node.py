@@ -17,6 +17,8 @@ from vdp_control.control.building import build_controller
 from vdp_control.control.controller import Controller
 from vdp_control.control.loop import Answer, Loop
 from vdp_control.errors import InputError, RunError, VdpError
+from vdp_control.messages.estimate_message import estimate_port
+from vdp_control.messages.ports import PortWriter
 from vdp_control.messages.sample_message import SampleEncoder, source_of
 from vdp_control.messages.wiring import load_wiring
 from vdp_control.network.file import read_model
@@ -52,7 +54,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
         self._loop = loop = Loop(
             controller,
             parameters,
-            topics={label(port): port.slots for port in wiring.states},
+            topics={label(port): port.slots for port in wiring.readings},
             lockstep=self.lockstep,
             enabled=parameters.enabled,
         )
@@ -71,6 +73,10 @@ class ControllerNode(BaseNode[ControllerParameters]):
         self._actuators = Actuators(self, wiring.inputs, self._clock)
         self._encode_sample = SampleEncoder(problem).encode
         self._publish_sample = self.advertise(JointState, "sample", depth=QUEUE)
+        if problem.sensing.needs_estimator:
+            port = estimate_port(problem)
+            self._encode_estimate = PortWriter(port).encode
+            self._publish_estimate = self.advertise(JointState, port.topic)
         self._publish_problem = advertise_problem(self)
         self._publish_problem(problem)
         self._progress = Progress(self)
@@ -80,9 +86,14 @@ class ControllerNode(BaseNode[ControllerParameters]):
 
         stamp = self._clock.arrival if isinstance(self._clock, SimulatedClock) else None
         # The first port paces the loop, so it is handled last.
-        self._states = [StateSubscriber(self, port, stamp) for port in reversed(wiring.states)]
+        self._states = [StateSubscriber(self, port, stamp) for port in reversed(wiring.readings)]
         self._starting = self._states.copy()
-        fields = {s.name: (each, s.field.path) for each in self._states for s in each.port.leads}
+        read = {name: sensor.formula.text for name, sensor in problem.sensors.items()}
+        fields = {
+            read.get(lead.name, lead.name): (each, lead.field.path)
+            for each in self._states
+            for lead in each.port.leads
+        }
         depth = SHORT_QUEUE + problem.layout.lookahead
         self._references = [
             ReferenceSubscriber(self, port, fields, partial(self._on_told, give), depth)
@@ -102,6 +113,8 @@ class ControllerNode(BaseNode[ControllerParameters]):
             if state.unread:
                 (stamp, values), state.unread = state.unread, None
                 now = clock.now(real, stamp)
+                while state.earlier:
+                    loop.on_readings(*state.earlier.pop(0)[::-1], now, state.label)
                 if in_time:
                     self._send(loop.on_state(values, stamp, now, state.label))
         self._send(loop.check(clock.now(real)))
@@ -163,11 +176,13 @@ class ControllerNode(BaseNode[ControllerParameters]):
     def _send(self, answer: Answer | None, began: float | None = None) -> None:
         if answer is None:
             return
-        stamp, command, z, u, status, compute_time, _, _ = answer
+        stamp, command, z, u, status, compute_time, _, _, estimate, _ = answer
         self._actuators.send(stamp, command.tolist())
         latency = time.monotonic() - (began or self.spinner.woke)
         sample = [*z.tolist(), *u.tolist(), compute_time, latency]
         self._publish_sample(self._encode_sample(stamp, source_of(status), sample))
+        if estimate is not None:
+            self._publish_estimate(self._encode_estimate(stamp, estimate.tolist()))
         self._health.status, self._answered = status, stamp
         self._health.statuses[status] += 1
         self._poller.answered(self.spinner.woke)
@@ -205,7 +220,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
         controller = self._build(model)  # outside the lock, as it may have to compile
         with self.spinner.lock:
             self._loop.swap(controller)
-            self._publish_problem(controller.problem)
+            self._publish_problem(self._loop.problem)
 
     def _build(self, model: str) -> Controller:
         settings, cap = self.parameters, self.parameters.max_iterations

@@ -96,7 +96,7 @@ class Health:
             return WARN, "waiting for /clock, as use_sim_time is set", warnings
         if loop.awaited and not loop.lockstep:
             return WARN, f"waiting for {loop.awaited}", warnings
-        is_well = status.outcome in (Outcome.SOLVED, Outcome.NETWORK, Outcome.NONE)
+        is_well = status.outcome in (Outcome.SOLVED, Outcome.NETWORK, Outcome.NONE, Outcome.WAITING)
         level = OK if is_well and not status.reason and not warnings else WARN
         notes = [
             f"{name} has a steady lag of {lag:.2g} s, or its clock differs"

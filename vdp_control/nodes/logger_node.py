@@ -19,7 +19,7 @@ from vdp_control.nodes.spin import Spinner
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.writer import BagWriter
 
-TOPICS = ("reference", "signals", "state", "command", "sample")
+TOPICS = ("reference", "signals", "state", "sensors", "estimate", "command", "sample")
 
 
 class LoggerNode(BaseNode[LoggerParameters]):
@@ -45,8 +45,9 @@ class LoggerNode(BaseNode[LoggerParameters]):
 
     def settle(self) -> float:
         self._bag.check()
-        if self._problem:
-            sizes = {"reference": self._problem.nr, "signals": self._problem.ns}
+        if problem := self._problem:
+            sizes = {"reference": problem.nr, "signals": len(problem.sensing.supplied)}
+            sizes |= {"sensors": len(problem.sensors), "estimate": problem.sensing.needs_estimator}
             expected = [topic for topic in TOPICS if sizes.get(topic, 1)]
             self._progress.report(min(self._stamps[topic] for topic in expected))
         self.let_messages_gather()

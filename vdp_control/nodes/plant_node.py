@@ -31,7 +31,8 @@ LEAD = QUEUE // 2
 class PlantNode(BaseNode[PlantParameters]):
     """Publishes step k with the stamp (k + 1) * step, since a stamp of 0 means none.
 
-    It reports the signals too, as the robot's own sensors would.
+    It reports the signals too, as the robot would. With sensors, `state` is the true state, for
+    onlookers alone.
     """
 
     def __init__(self, ros: Node, spinner: Spinner, parameters: PlantParameters) -> None:
@@ -57,6 +58,10 @@ class PlantNode(BaseNode[PlantParameters]):
         self._encode_clock = Encoder(CLOCK, CLOCK_FIELDS).encode
         self._publish_state = self.advertise(JointState, "state")
         self._publish_clock = spinner.advertise(Clock, "clock", LATCHED)  # suits any subscriber
+        self._sensors = [
+            (PortWriter(port).encode, self.advertise(JointState, port.topic))
+            for port in wiring.sensors
+        ]
         self.subscribe(JointState, "command", self._on_command, depth=1)
         self._progress = Progress(self, is_plant=True)
         endless = math.isinf(parameters.duration)
@@ -109,7 +114,11 @@ class PlantNode(BaseNode[PlantParameters]):
             self._plant.step(self._u, self._signals(self._plant.k))
         self._stamp += self._period
         self._feeder.send_for(self._stamp)
-        self._publish_state(self._encode_state(self._stamp, self._plant.measure().tolist()))
+        readings = self._plant.measure(self._signals(self._plant.k)).tolist()
+        for encode, publish in self._sensors:
+            publish(encode(self._stamp, readings))
+        state = self._plant.x.tolist() if self._sensors else readings
+        self._publish_state(self._encode_state(self._stamp, state))
         self._publish_clock(self._encode_clock(*divmod(self._stamp, NANO)))
         self._bar.update()
 

@@ -27,7 +27,8 @@ class ReferenceNode(BaseNode[ReferenceParameters]):
         super().__init__(ros, spinner, parameters)
         problem = parameters.load()
         schedule = Schedule.references(problem, parameters.reference, seed=parameters.seed)
-        self._feeder = Feeder(self, problem, load_wiring(None, problem).references, schedule)
+        wiring = load_wiring(None, problem)
+        self._feeder = Feeder(self, problem, wiring.references, schedule)
         self._step, self._period = problem.step, round(problem.step * NANO)
         self._lead = problem.layout.lookahead * self._period
         self._began: float | None = None
@@ -35,7 +36,7 @@ class ReferenceNode(BaseNode[ReferenceParameters]):
         self._progress = Progress(self)
         if self.simulated or problem.layout.ref.rows > 1:
             self._decode_stamp = Decoder(JOINT_STATE, STAMP).decode
-            self.subscribe(JointState, "state", self._on_state)
+            self.subscribe(JointState, wiring.readings[0].topic, self._on_state)
 
     def settle(self) -> float:
         feeder = self._feeder

@@ -22,6 +22,7 @@ class StateSubscriber:
         label: names the port in messages.
         unread: its stamp and values, until the node takes them. Without a stamp of its own it has
             the time at which it was sent or, under simulated time, received.
+        earlier: the same of the messages before it, where each may hold only some of the sensors.
     """
 
     def __init__(
@@ -32,10 +33,10 @@ class StateSubscriber:
     ) -> None:
         self.port, self.reader, self.label = port, PortReader(port), label(port)
         self.unread: tuple[int, Sequence[float]] | None = None
+        self.earlier: list[tuple[int, Sequence[float]]] = []
         self._node, self._simulated_stamp, self._raw = node, simulated_stamp, b""
-        node.subscribe(
-            message_type(port), port.topic, self._on_message, SHORT_QUEUE if port.shared else 1
-        )
+        depth = SHORT_QUEUE if port.shared or port.partial else 1
+        node.subscribe(message_type(port), port.topic, self._on_message, depth)
 
     def frame(self, path: str) -> str | None:
         """Return the frame of the field at `path`: "" if it has none, None before any message."""
@@ -43,7 +44,10 @@ class StateSubscriber:
 
     def _on_message(self, raw: bytes) -> None:
         if message := self.reader.read(raw):
-            self._raw, self.unread = raw, message if message[0] else (self._stamp(), message[1])
+            message = message if message[0] else (self._stamp(), message[1])
+            if self.port.partial:  # the one before may have had other sensors
+                self.earlier += [self.unread] if self.unread else []
+            self._raw, self.unread = raw, message
 
     def _stamp(self) -> int:
         if self._simulated_stamp:

@@ -11,6 +11,7 @@ from typing import Any
 
 from vdp_control.arrays import Array
 from vdp_control.control.building import build_closed_loop
+from vdp_control.control.loop import Loop
 from vdp_control.errors import RunError
 from vdp_control.nodes.graph import SIMULATED_NAMESPACE, simulated
 from vdp_control.nodes.processes import run_processes
@@ -52,6 +53,7 @@ def run_graph(
     bag: _PathLike | None = None,
     guard: str = "mpc",
     max_iterations: int | None = None,
+    true_state: bool = False,
     realtime: bool = False,
     namespace: str = SIMULATED_NAMESPACE,
     discover_network: bool = False,
@@ -70,8 +72,11 @@ def run_graph(
     scenario = validate(Scenario, settings, "")
     if bag:
         check_new(bag)
-    plant, _ = build_closed_loop(problem, model, guard=guard, max_iterations=max_iterations)
+    plant, built = build_closed_loop(
+        problem, model, guard=guard, max_iterations=max_iterations, true_state=true_state
+    )
     Plant(plant, scenario)
+    Loop(built, scenario)
     Schedule.references(plant, scenario.reference)
     _, actual = Schedule.signals(
         plant, scenario.signals, scenario.plant_signals, seed=scenario.seed

@@ -50,6 +50,7 @@ class TimingNode(BaseNode[TimingParameters]):
         subscribe_problem(self, self._on_problem)
         if not self.lockstep:  # where arrival times mean nothing
             self.subscribe(JointState, "state", self._on_state)
+            self.subscribe(JointState, "sensors", self._on_state)
             self.subscribe(JointState, "command", self._on_command)
         self.subscribe(JointState, "sample", self._on_sample)
 
@@ -89,7 +90,7 @@ class TimingNode(BaseNode[TimingParameters]):
         self._step, self._deadline = problem.step, self.parameters.deadline or problem.step
 
     def _on_state(self, raw: bytes) -> None:
-        self._arrivals[self._decode_stamp(raw)] = self.spinner.woke
+        self._arrivals.setdefault(self._decode_stamp(raw), self.spinner.woke)
         if len(self._arrivals) > STATES_KEPT:
             del self._arrivals[next(iter(self._arrivals))]
 
@@ -104,7 +105,7 @@ class TimingNode(BaseNode[TimingParameters]):
         gap, self._stamp = (stamp - self._stamp) / NANO, stamp
         last, self._last_sample = self._last_sample, self.spinner.woke
         round_trip, self._round_trip = self._round_trip, 0.0
-        if source == "safe" and not compute:  # the loop's own, on a fault or when disabled
+        if source in ("safe", "held") and not compute:  # the loop's own: no controller ran
             self._last_sample = None
             return
         self._durations["compute"].add(compute)

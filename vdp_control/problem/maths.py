@@ -97,8 +97,7 @@ class Maths:
 
     def difference(self, a: ca.SX, b: ca.SX) -> ca.SX:
         """Return a - b for two states or two y, with angles taken the short way round."""
-        gaps = ca.vertsplit(a - b)
-        return _column([wrap(d) if self.problem.y_angle[i] else d for i, d in enumerate(gaps)])
+        return wrapped(a - b, self.problem.y_angle)
 
     def target(self, ref: ca.SX) -> ca.SX:
         """Return where the cost wants y: at its references, and elsewhere at 0."""
@@ -142,7 +141,7 @@ class Maths:
         problem, entries = self.problem, ca.vertsplit(y)
         for i in np.flatnonzero(problem.y_limits_repeat).tolist():
             middle = problem.y_bounds[i].mean()
-            entries[i] = middle + wrap(entries[i] - middle)
+            entries[i] = middle + _wrap(entries[i] - middle)
         return _column(entries)
 
     def excess(self, y: ca.SX) -> ca.SX:
@@ -182,7 +181,12 @@ def over_rows(function: Callable[..., ca.SX], *arrays: Array) -> Array:
     return result.reshape(*batch, result.shape[1])
 
 
-def wrap(angle: ca.SX) -> ca.SX:
+def wrapped(values: ca.SX, angles: Array) -> ca.SX:
+    """Return the values, with those that `angles` marks brought within ±π."""
+    return _column([_wrap(v) if angles[i] else v for i, v in enumerate(ca.vertsplit(values))])
+
+
+def _wrap(angle: ca.SX) -> ca.SX:
     """Remove whole turns, to leave an angle within ±π. The derivative is 1."""
     return angle - math.tau * ca.floor(angle / math.tau + 0.5)
 

@@ -62,10 +62,11 @@ def undetermined(problem: Problem) -> tuple[str, ...]:
 def _left_open(plant: AugmentedPlant, rng: np.random.Generator) -> tuple[Array, Array]:
     """Tell which entries of the state, and of y, one random run leaves open."""
     problem, widths = plant.problem, np.ptp(plant.box, axis=1)
-    state, change = rng.uniform(*plant.box.T), np.diag(widths)
+    state, change = np.asarray(rng.uniform(*plant.box.T)), np.diag(widths)
     rows, outputs = [np.zeros((plant.size, plant.size))], np.zeros((problem.ny, plant.size))
     for _ in range(min(max(problem.horizon, 3 * plant.size), MOST_STEPS)):
-        state, transition, readings, y = plant.linearised(state, rng.uniform(*problem.u_limits.T))
+        u = np.asarray(rng.uniform(*problem.u_limits.T))
+        state, transition, readings, y = plant.linearised(state, u)
         if not all(np.isfinite(part).all() for part in (transition, readings, y)):
             break
         seen = readings @ change

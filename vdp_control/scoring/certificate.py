@@ -21,10 +21,13 @@ class Failure(BaseModel):
     parameters: dict[str, float] = {}
     duration: float
     """The seconds to simulate, with a step to spare: a run records the state before a command."""
+    true_state: bool = False
+    """Whether the run left out the problem's sensors and estimator."""
 
     def replay(self, model: str) -> str:
         """Return the shell command that repeats the run."""
         words = ["vdp", "simulate", f"--model={model}", "--guard=off"]
+        words += ["--true-state"] * self.true_state
         for option in ("start", "reference", "u_prev", "signals", "parameters"):
             if values := getattr(self, option):
                 pairs = ",".join(f"{name}={value}" for name, value in values.items())

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Annotated, Any
 
@@ -27,6 +28,7 @@ from vdp_control.scoring.draws import longest_hold, tracking_trial
 from vdp_control.scoring.judging import BAND, Draw, Trial, Verdicts, usual_band
 from vdp_control.scoring.long_runs import late_failure
 from vdp_control.scoring.statistical import ALLOWED, episodes_needed, sample_episodes
+from vdp_control.simulation.plant import reading_noise
 from vdp_control.simulation.scenario import Seeded
 
 PROOF_BAND = 0.005
@@ -56,7 +58,7 @@ class CertifySettings(Seeded):
     limit_tolerance: NonNegative = LIMIT_TOLERANCE
     """The share of its range by which a state or output may exceed a limit in a good episode."""
     noise: Assignments = ""
-    """The standard deviation of the measurement of each state, in its units."""
+    """The standard deviation of each sensor or, if there are none, each state, in its units."""
     parameter_error: Assignments = ""
     """The largest relative error of each parameter: 0.1 is ±10%."""
     region: Assignments = ""
@@ -71,10 +73,8 @@ def certify(policy: Policy, *, progress: bool = False, **options: Any) -> Certif
     settings, problem = validate(CertifySettings, options, "certify"), policy.problem
     check_integration(problem, f"the model of {problem.name!r} cannot be certified")
     claim = _claim(problem, settings)
-    noise = assigned_vector(settings.noise, problem.state_names, "noise")
+    noise = reading_noise(problem, settings.noise)
     errors = assigned(settings.parameter_error, [*problem.parameters], "parameter_error", finite)
-    if (noise < 0).any():
-        raise InputError("noise: a standard deviation cannot be negative")
     if not all(0 <= share <= 1 for share in errors.values()):
         raise InputError("parameter_error: give shares from 0 to 1, such as 0.1 for ±10%")
     episodes = settings.episodes or episodes_needed(settings.target, settings.confidence, ALLOWED)
@@ -175,7 +175,7 @@ class Rehearsal:
             episodes=self.episodes,
             steps=self.steps,
             band=self.band,
-            noise=np.zeros(policy.problem.nx),
+            noise=policy.problem.sensing.noise,
             parameter_error={},
             go_on=go_on,
             **defaults,
@@ -193,7 +193,8 @@ def _steps(problem: Problem, settings: CertifySettings) -> float:
 
 
 def _usual_band(mpc: KernelController, steps: int, draw: Draw) -> Array:
-    return usual_band(mpc, draw(max(PILOT_STEPS // steps, 40), steps, np.random.default_rng(0)))
+    pilot = draw(max(PILOT_STEPS // steps, 40), steps, np.random.default_rng(0))
+    return usual_band(mpc, replace(pilot, sensed=True))
 
 
 def _band(problem: Problem, settings: CertifySettings, default: Array) -> Array:

@@ -30,6 +30,7 @@ def replayable(
         u_prev=by_name(problem.input_names, u_prev),
         signals=dict(zip(problem.signals, motions[problem.nr :], strict=True)),
         duration=(steps + 1) * problem.step,
+        true_state=problem.sensing.needs_estimator,
     )
 
 

@@ -37,7 +37,7 @@ ASSUMPTIONS = [
     "1 + |f| + |x·f'|.",
     "The proof allows for its own rounding, given a C library accurate to 1,000 units in the last "
     "place of a float64.",
-    "Left out: the guard, delay, noise, disturbances and model error.",
+    "Left out: the guard, any sensors and estimator, delay, noise, disturbances and model error.",
 ]
 
 

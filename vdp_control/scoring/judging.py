@@ -32,9 +32,10 @@ class Trial:
     exogenous: Array
     steps: int
     u_prev: Array | None = None
-    noise: Array | float = 0.0
+    noise: Array | float | None = None
     parameters: Mapping[str, Array] = field(default_factory=dict)
     seed: int = 0
+    sensed: bool = False
 
     def run(
         self,
@@ -54,6 +55,7 @@ class Trial:
             self.exogenous[rows],
             steps=steps or self.steps,
             u_prev=None if self.u_prev is None else self.u_prev[rows],
+            sensed=self.sensed,
             noise=self.noise,
             parameters={name: values[rows] for name, values in self.parameters.items()},
             seed=self.seed + rows,
@@ -62,7 +64,7 @@ class Trial:
         )
 
     def part(self, rows: Array) -> "Trial":
-        """Return some of the episodes, without noise and on the problem's own plant."""
+        """Return some of the episodes, on the true state and the problem's own plant."""
         u_prev = None if self.u_prev is None else self.u_prev[rows]
         return Trial(self.starts[rows], self.exogenous[rows], self.steps, u_prev)
 

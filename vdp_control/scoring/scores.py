@@ -156,6 +156,7 @@ class Baseline:
 
     An episode lasts `episode_steps`, and by default there are enough of them for 20,000 steps.
     They start in the states' ranges or, given a box `within` (nx, 2), in the part inside it.
+    They run through the problem's sensors and estimator, if any; the runs of `steady` do not.
     """
 
     def __init__(
@@ -186,7 +187,7 @@ class Baseline:
         """Compare the commands at each step that the MPC solved in its episodes."""
         episodes = self._episodes
         solved = is_label(episodes.codes)
-        return self._compare(policy, episodes.z[solved], episodes.u[solved])
+        return self._compare(policy, episodes.seen[solved], episodes.u[solved])
 
     def on_range(self, policy: Policy) -> CommandErrors:
         """Compare the commands at points drawn uniformly."""
@@ -237,7 +238,8 @@ class Baseline:
         return CommandErrors(self.problem, z, u, policy.batch(z))
 
     def _run(self, controller: KernelController) -> Episodes:
-        return Trial(self._starts, self._exogenous, self.steps).run(controller, keep=True)
+        trial = Trial(self._starts, self._exogenous, self.steps, sensed=True)
+        return trial.run(controller, keep=True)
 
     def _tail(self, controller: KernelController) -> Array:
         """Return the errors of y in the last twentieth of the runs of `steady`, (n, steps, ny)."""

@@ -61,7 +61,7 @@ def sample_episodes(
 ) -> Statistical:
     """Judge the network's episodes, a batch at a time.
 
-    `band` is (ny,) and `noise` (nx,). The other arguments are described in `CertifySettings`.
+    `band` is (ny,) and `noise` is of each reading. The rest are described in `CertifySettings`.
     `go_on` is told of each batch and of the number of episodes so far, and can end them.
     """
     problem = policy.problem
@@ -75,7 +75,9 @@ def sample_episodes(
             name: problem.parameters[name] * rng.uniform(1 - share, 1 + share, n)
             for name, share in parameter_error.items()
         }
-        trial = replace(trial, noise=noise, parameters=parameters, seed=int(rng.integers(2**62)))
+        trial = replace(
+            trial, sensed=True, noise=noise, parameters=parameters, seed=int(rng.integers(2**62))
+        )
         verdicts = judge(policy, mpc, trial, band, tolerance=limit_tolerance, fine=True)
         fair = ~verdicts.unavoidable
         between = verdicts.between[fair & ~verdicts.bad].max(initial=between)
@@ -84,14 +86,14 @@ def sample_episodes(
         bad += int(verdicts.bad.sum())
         broke_limits += int(verdicts.broke.sum())
         unavoidable += int(verdicts.unavoidable.sum())
-        if verdicts.bad.any() and example is None and not noise.any():
+        if verdicts.bad.any() and example is None and not (noise.any() or problem.sensors):
             example = _example(problem, trial, verdicts, limit_tolerance)
         if not go_on(trial, verdicts, drawn):
             break
 
     counted = drawn - unavoidable
     bound = clopper_pearson(bad, counted, delta=1 - confidence) if counted else 1.0
-    noisy = {name: sigma for name, sigma in by_name(problem.state_names, noise).items() if sigma}
+    noisy = {name: sigma for name, sigma in by_name(problem.sensing.names, noise).items() if sigma}
     return Statistical(
         bound=bound,
         target=target,
@@ -123,6 +125,7 @@ def _example(problem: Problem, trial: Trial, verdicts: Verdicts, tolerance: floa
         reason = f"between commands a limit is passed by {verdicts.between[e]:.3g} of its range"
     run = trial.starts[e], trial.exogenous[e], problem.u_start, trial.steps
     example = replayable(problem, reason, *run)
+    example.true_state = False
     example.parameters = {name: float(values[e]) for name, values in trial.parameters.items()}
     return example
 
@@ -133,9 +136,17 @@ def _assumptions(
     sigmas = ", ".join(f"{name} {sigma:g}" for name, sigma in noise.items())
     shares = ", ".join(f"{name} ±{100 * share:g}%" for name, share in errors.items())
     moving = ", and those with a `hold` move as the problem says" * signals_move(problem)
+    estimated = ", ".join(problem.sensing.estimated_names)
     signals = (
-        f"The signals are drawn from their ranges{moving}. The controller is told them exactly."
+        f"The signals are drawn from their ranges{moving}. The controller is told them exactly"
     )
+    signals += f", except {estimated}, which it estimates." if estimated else "."
+    measured = "The sensors have no noise." if problem.sensors else "The state is measured exactly."
+    if noise:
+        measured = (
+            f"The sensors have Gaussian noise of standard deviation {sigmas}, the same for the MPC."
+        )
+    measured += " The estimator starts each episode from no knowledge." * bool(problem.sensors)
     smooth = any(reference.rate for reference in problem.references.values())
     return [
         "An episode starts uniformly in `range`, from the inputs' `start`. "
@@ -145,9 +156,7 @@ def _assumptions(
         *([signals] if problem.ns else []),
         "The plant is the problem's RK4 model"
         + (f", with parameters drawn uniformly for each episode: {shares}." if errors else "."),
-        f"The sensors have Gaussian noise of standard deviation {sigmas}, the same for the MPC."
-        if noise
-        else "The state is measured exactly.",
+        measured,
         f"Hard limits are checked at the command instants, to {tolerance:g} of each range, and "
         f"on a finer grid between them, to {tolerance + BETWEEN_COMMANDS:g}.",
         "Left out: the guard, delay, disturbances and any other model error.",

@@ -2,23 +2,26 @@
 
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf, isfinite
 from weakref import WeakKeyDictionary
 
+import casadi as ca
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vdp_control.arrays import Array
 from vdp_control.control.controller import KernelController
+from vdp_control.control.sensed import SensedKernel
 from vdp_control.errors import InputError, unknown_name
 from vdp_control.native.dynamics import step_kernel, violation_kernel
 from vdp_control.native.program import Program, cores
 from vdp_control.native.symbolic import trace
 from vdp_control.problem.limits import LIMIT_TOLERANCE
-from vdp_control.problem.maths import Maths
+from vdp_control.problem.maths import Maths, Tuning
 from vdp_control.problem.problem import Problem
 from vdp_control.simulation.motion import draw
+from vdp_control.solver.codes import WAITING
 
 DIVERGED = 100.0
 """An episode is stopped once a state is this many range widths from where it started."""
@@ -32,13 +35,14 @@ class Episodes:
     """The outcome of n episodes. Without `keep`, the arrays that have steps have none."""
 
     z: Array
-    """(n, steps, nz): what the controller saw. NaN after an episode has diverged."""
+    """(n, steps, nz): what the controller saw or, through an estimator, would ideally have seen.
+    NaN after an episode has diverged."""
     u: Array
     """(n, steps, nu): what it answered. NaN likewise."""
     codes: Array
     """(n, steps) int64, as in `solver.codes`; -1 after an episode has diverged."""
     cost: Array
-    """(n,): the problem's stage costs, summed. Infinite if it diverged."""
+    """(n,): the problem's stage costs, summed from the first command. Infinite if it diverged."""
     violation: Array
     """(n,): the most that a hard limit was exceeded in any step, as a share of the range."""
     x_end: Array
@@ -46,6 +50,13 @@ class Episodes:
     error: Array
     """(n, ny): the RMS distance of y from its target in the last steps. Infinite if it diverged.
     A target beyond a hard limit stands for that limit."""
+    estimated: Array = field(default_factory=lambda: np.empty(0))
+    """(n, steps, nz): what the controller saw through an estimator. Empty if there was none."""
+
+    @property
+    def seen(self) -> Array:
+        """(n, steps, nz): what the controller answered."""
+        return self.estimated if self.estimated.size else self.z
 
     @classmethod
     def joined(cls, parts: Iterable["Episodes"]) -> "Episodes":
@@ -88,7 +99,8 @@ def run_episodes(
     steps: int,
     u_prev: ArrayLike | None = None,
     keep: bool = True,
-    noise: ArrayLike = 0.0,
+    sensed: bool = False,
+    noise: ArrayLike | None = None,
     parameters: Mapping[str, ArrayLike] | None = None,
     seed: ArrayLike = 0,
     tail: int = 1,
@@ -101,7 +113,9 @@ def run_episodes(
         exogenous: (n, rows, nr + ns), as `draw_episodes` gives them. The last row is held.
         u_prev: the first previous command, (n, nu) or (nu,). By default the inputs' `start`.
         keep: whether to return every step.
-        noise: standard deviation of the Gaussian error on the measured states, () or (nx,).
+        sensed: whether the problem's sensors and estimator, if any, stand before the controller.
+        noise: standard deviation of the Gaussian error of each reading, or else of each state. By
+            default a sensor has its `noise`, and a state none.
         parameters: the plant's values, () or (n,), where they differ from the problem's.
         seed: of the noise: one for all episodes, or (n,), one for each.
         tail: over how many of the last steps the `error` is taken.
@@ -115,7 +129,9 @@ def run_episodes(
     length = length if length == 1 else max(length, steps)
     told = _rows("references and signals", exogenous, n, length, problem.nr + problem.ns)
     first = _rows("u_prev", problem.u_start if u_prev is None else u_prev, n, problem.nu)
-    sigma = _rows("noise", noise, problem.nx)
+    sensed = sensed and problem.sensing.needs_estimator
+    usual = problem.sensing.noise if sensed else np.zeros(problem.nx)
+    sigma = _rows("noise", usual if noise is None else noise, len(usual))
     for name in (parameters or {}).keys() - problem.parameters.keys():
         raise InputError(unknown_name("parameter", name, problem.parameters))
     changes = {name: _rows(name, values, n) for name, values in (parameters or {}).items()}
@@ -125,23 +141,24 @@ def run_episodes(
 
     kept = steps if keep else 0
     z, u = (np.full((n, kept, size), np.nan) for size in (problem.nz, problem.nu))
+    estimated = np.full((n, kept * sensed, problem.nz), np.nan)
     codes, cost, violation = np.full((n, kept), -1), np.zeros(n), np.zeros(n)
     squares, tail = np.zeros((n, problem.ny)), max(min(tail, steps), 1)
     seeds = np.c_[np.broadcast_to(seed, n), np.arange(n) * (np.ndim(seed) == 0)].tolist()
     if _programs.get(controller, (None,))[0] is not problem:  # as after `MPC.tune`
         _programs[controller] = problem, {}
     programs = _programs[controller][1]
-    if fine not in programs:
-        programs[fine] = _compile(controller, fine)
-    program = programs[fine]
+    if (fine, sensed) not in programs:
+        programs[fine, sensed] = _compile(controller, fine, sensed)
+    program = programs[fine, sensed]
     size = max(min(n // _CHUNKS, _CHUNK_STEPS // max(steps, 1)), 1)
 
     def run(start: int) -> None:
         rows = slice(start, start + size)
-        errors = np.empty((len(x[rows]), steps if sigma.any() else 0, problem.nx))
+        errors = np.empty((len(x[rows]), steps if sigma.any() else 0, len(sigma)))
         for own, entropy in zip(errors if errors.size else (), seeds[rows], strict=False):
             own[:] = np.random.default_rng(entropy).standard_normal(own.shape) * sigma
-        by_step = [told[rows], errors, z[rows], u[rows], codes[rows]]
+        by_step = [told[rows], errors, z[rows], estimated[rows], u[rows], codes[rows]]
         flat = [a.reshape(a.shape[0] * a.shape[1], *a.shape[2:]) for a in by_step]
         by_episode = [a[rows] for a in (x, first, theta, cost, violation, squares)]
         program.clone()(steps, tail, *by_episode, *flat)
@@ -149,7 +166,7 @@ def run_episodes(
     with ThreadPoolExecutor(cores() if program.compiled else 1) as pool:
         list(pool.map(run, range(0, n, size)))
     squares[np.isinf(cost)] = inf
-    return Episodes(z, u, codes, cost, violation, x, np.sqrt(squares / tail))
+    return Episodes(z, u, codes, cost, violation, x, np.sqrt(squares / tail), estimated)
 
 
 def _rows(label: str, values: ArrayLike, *shape: int) -> Array:
@@ -162,7 +179,7 @@ def _rows(label: str, values: ArrayLike, *shape: int) -> Array:
     return array
 
 
-_programs: WeakKeyDictionary[KernelController, tuple[Problem, dict[bool, Program]]]
+_programs: WeakKeyDictionary[KernelController, tuple[Problem, dict[tuple[bool, bool], Program]]]
 _programs = WeakKeyDictionary()
 
 
@@ -174,8 +191,10 @@ def fine_plant(problem: Problem) -> tuple[Problem, int]:
     return Problem.model_construct(**content), parts  # unchecked: its step may be below a file's
 
 
-def _compile(controller: KernelController, fine: bool) -> Program:
-    problem, kernel = controller.problem, controller.kernel
+def _compile(controller: KernelController, fine: bool, sensed: bool) -> Program:
+    problem = controller.problem
+    behind = SensedKernel(problem, controller.kernel) if sensed else None
+    kernel = behind or controller.kernel
     nx, nr, nu, ns, layout = problem.nx, problem.nr, problem.nu, problem.ns, problem.layout
     plant, parts = fine_plant(problem) if fine else (problem, 1)
     advance = step_kernel(plant, varied=list(problem.parameters))
@@ -186,6 +205,12 @@ def _compile(controller: KernelController, fine: bool) -> Program:
     bounded = tuple(np.flatnonzero(~problem.x_periodic).tolist())
     width = np.ptp(problem.x_range, axis=1)
     seen_x, seen_u_prev = layout.x.of(kernel.z), layout.u_prev.of(kernel.z)
+    readings = behind.readings if behind else seen_x
+
+    def sensors(x: ca.SX, s: ca.SX, parameters: ca.SX) -> ca.SX:
+        return Maths(problem, Tuning.of(problem)._replace(parameters=parameters)).readings(x, s)
+
+    read = trace(sensors, nx, ns, len(problem.parameters)) if sensed else None
 
     def move(start: Array, x: Array, held: Array, s_next: Array) -> float:
         """Take a step of the plant. Return its worst violation, or infinity if it diverges."""
@@ -216,23 +241,28 @@ def _compile(controller: KernelController, fine: bool) -> Program:
         exogenous: Array,
         errors: Array,
         z: Array,
+        estimated: Array,
         u: Array,
         codes: Array,
     ) -> None:
-        """The last five arrays have a row a step of each episode, or fewer if that is unneeded."""
+        """The last six arrays have a row a step of each episode, or fewer if that is unneeded."""
         held = np.zeros(nu + ns + theta.shape[1])  # as `advance` takes it
         u_prev, stage, length = held[:nu], np.empty(1), len(exogenous) // len(x)
         error, start = np.empty(problem.ny), np.empty(nx)
         for e in range(len(x)):
             kernel.reset()
+            waiting = False
             start[:] = x[e]
             u_prev[:] = first[e]
             held[nu + ns :] = theta[e]
             for k in range(steps):
                 row, last = e * steps + k, (e + 1) * length - 1
                 now = min(e * length + k, last)
-                for i in range(nx):
-                    seen_x[i] = x[e, i] + (errors[row, i] if len(errors) else 0.0)
+                seen_x[:] = x[e]
+                if read is not None:
+                    read(x[e], exogenous[now, nr:], theta[e], readings)
+                for i in range(len(readings)):
+                    readings[i] += errors[row, i] if len(errors) else 0.0
                 for j in range(len(layout.told)):
                     ahead = min(now + layout.source[0, j], last)
                     kernel.z[layout.told[j]] = exogenous[ahead, layout.source[1, j]]
@@ -243,8 +273,11 @@ def _compile(controller: KernelController, fine: bool) -> Program:
                 if len(z):
                     u[row] = kernel.u
                     codes[row] = code
+                if len(estimated):
+                    estimated[row] = kernel.z
                 stage_cost(x[e], kernel.u, u_prev, exogenous[now, :nr], exogenous[now, nr:], stage)
-                cost[e] += stage[0]
+                cost[e] = stage[0] + (0.0 if waiting and code != WAITING else cost[e])
+                waiting = code == WAITING
                 if k >= steps - tail:
                     tracking_error(x[e], kernel.u, exogenous[now, :nr], exogenous[now, nr:], error)
                     for i in range(problem.ny):
@@ -259,5 +292,5 @@ def _compile(controller: KernelController, fine: bool) -> Program:
                     break
 
     rows = [(nx,), (nu,), (len(problem.parameters),), (), (), (problem.ny,)]
-    rows += [(nr + ns,), (nx,), (problem.nz,), (nu,)]
+    rows += [(nr + ns,), (len(readings),), (problem.nz,), (problem.nz,), (nu,)]
     return Program(episodes, 0, 0, *(np.zeros((1, *row)) for row in rows), np.zeros(1, np.int64))

@@ -2,6 +2,7 @@
 
 import math
 
+import casadi as ca
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,7 +10,9 @@ from vdp_control.arrays import Array
 from vdp_control.control.delay import DelayedModel
 from vdp_control.errors import InputError, RunError
 from vdp_control.native.program import Program
+from vdp_control.native.symbolic import trace
 from vdp_control.problem.checks import check_dynamics
+from vdp_control.problem.maths import Maths, wrapped
 from vdp_control.problem.problem import Problem
 from vdp_control.reading.assignments import assigned, assigned_vector, written
 from vdp_control.reading.fields import finite
@@ -27,9 +30,7 @@ class Plant:
         states, inputs = problem.state_names, problem.input_names
         start = assigned_vector(settings.start, states, "start", problem.x_start)
         self.u_start = assigned_vector(settings.u_prev, inputs, "u_prev", problem.u_start)
-        self._noise = assigned_vector(settings.noise, states, "noise")
-        if (self._noise < 0).any():
-            raise InputError("noise: a standard deviation cannot be negative")
+        self._noise = reading_noise(problem, settings.noise)
         self._rng = np.random.default_rng(settings.seed) if self._noise.any() else None
         self.problem, self.k = problem, 0
 
@@ -52,12 +53,17 @@ class Plant:
         program = Program(step)
         self._signals = program.view(model.signals)
         self.x, self._u, self._step = program.view(start), program.view(u), program.bare()
+        self._sensors = _Sensors(actual) if problem.sensors else None
 
-    def measure(self) -> Array:
-        """Return the state as the sensors give it, (nx,). Each call draws new noise."""
-        if self._rng is None:
-            return self.x.copy()
-        return self.x + self._noise * self._rng.standard_normal(len(self.x))
+    def measure(self, signals: ArrayLike | None = None) -> Array:
+        """Return what the sensors read or, if there are none, the state. Each call has new noise.
+
+        The `signals`, (ns,), are by default those of the last step.
+        """
+        noise = self._noise * self._rng.standard_normal(len(self._noise)) if self._rng else 0.0
+        if self._sensors:
+            return self._sensors(self.x, self._signals if signals is None else signals, noise)
+        return self.x + noise
 
     def step(self, u: ArrayLike, signals: ArrayLike | None = None) -> None:
         """Send the command u, (nu,), and let one step pass. Raise RunError if x blows up.
@@ -75,6 +81,39 @@ class Plant:
                 f"the step from {where} is not finite"
             )
         self.k += 1
+
+
+class _Sensors:
+    """The sensors' formulas, compiled. An angle is read within ±π, as an encoder gives it."""
+
+    def __init__(self, problem: Problem) -> None:
+        maths, angles = Maths(problem), problem.sensing.angle
+
+        def noisy(x: ca.SX, s: ca.SX, noise: ca.SX) -> ca.SX:
+            return wrapped(maths.readings(x, s) + noise, angles)
+
+        x, s, readings = np.zeros(problem.nx), np.zeros(problem.ns), np.zeros(len(angles))
+        formulas = trace(noisy, len(x), len(s), len(readings))
+
+        def read() -> None:
+            formulas(x, s, readings, readings)
+
+        program = Program(read)
+        self._x, self._s, self._readings = map(program.view, (x, s, readings))
+        self._read = program.bare()
+
+    def __call__(self, x: Array, signals: ArrayLike, noise: ArrayLike) -> Array:
+        self._x[:], self._s[:], self._readings[:] = x, signals, noise
+        self._read()
+        return self._readings.copy()
+
+
+def reading_noise(problem: Problem, text: str) -> Array:
+    """Read the standard deviation of each reading's noise. The default is each sensor's own."""
+    noise = assigned_vector(text, problem.sensing.names, "noise", problem.sensing.noise)
+    if (noise < 0).any():
+        raise InputError("noise: a standard deviation cannot be negative")
+    return noise
 
 
 def _actual_plant(problem: Problem, settings: PlantSettings) -> tuple[Problem, Array]:

@@ -27,7 +27,7 @@ class Run:
 
     problem: Problem
     x: Array
-    """(n, nx): the states as measured, so with the sensor noise."""
+    """(n, nx): the true states if there are sensors, and otherwise the states as measured."""
     ref: Array
     """(n, nr)."""
     u_prev: Array
@@ -45,11 +45,15 @@ class Run:
     signals: Array = field(default_factory=lambda: np.empty(0))
     """(n, ns): the plant's."""
     told_signals: Array = field(default_factory=lambda: np.empty(0))
-    """(n, ns): what the controller was told of them."""
+    """(n, ns): what the controller was told of them, or the estimator found."""
     plans: Mapping[int, Plan] = field(default_factory=dict)
     """Some of the MPC's plans, by step. A recording does not hold them."""
     plan_delay: float = 0.0
     """Seconds from a step to the first state of its plan: the delay that is compensated."""
+    estimate: Array = field(default_factory=lambda: np.empty(0))
+    """(n, nx): the estimated states. It is empty unless the problem needs an estimator."""
+    readings: Array = field(default_factory=lambda: np.empty(0))
+    """(n, number of sensors): what the estimator was given, likewise."""
 
     @property
     def t(self) -> Array:
@@ -75,9 +79,10 @@ class Run:
 
     @property
     def cost(self) -> float:
-        """The problem's track, move, effort and soft limit costs, summed over the run."""
+        """The problem's track, move, effort and soft limit costs, summed from the first command."""
         steps = self.x, self.u, self.u_prev, self.ref, self.signals
-        return float(over_rows(self._maths.stage_cost, *steps).sum())
+        first = next((k for k, source in enumerate(self.source) if source != "held"), 0)
+        return float(over_rows(self._maths.stage_cost, *steps)[first:].sum())
 
     @cached_property
     def _maths(self) -> Maths:
@@ -102,6 +107,7 @@ class Run:
             "tracking_rmse": _named(problem.reference_names, np.mean(self.error**2, axis=0) ** 0.5),
             "final_error": _named(problem.reference_names, self.error[-1]),
             "final_state": _named(problem.state_names, self.x[-1]),
+            **({"estimate_rmse": self._estimate_errors()} if self.estimate.size else {}),
             "limits_exceeded_by": exceeded(beyond & ~soft),
             **({"soft_limits_exceeded_by": exceeded(beyond & soft)} if soft.any() else {}),
             "sources": dict(Counter(self.source)),
@@ -109,6 +115,19 @@ class Run:
             "warnings": list(self.warnings),
             "compute_time": _named(["p50_us", "p99_us", "max_us"], microseconds),
         }
+
+    def _estimate_errors(self) -> dict[str, float | None]:
+        """Return the RMS error of each estimate, over the steps at which it was in use."""
+        problem, found = self.problem, self.problem.sensing.estimated
+        names = problem.state_names + problem.sensing.estimated_names
+        signals = (self.told_signals - self.signals).reshape(len(self.x), -1)[:, found]
+        errors = np.hstack([over_rows(self._maths.difference, self.estimate, self.x), signals])
+        used = errors[np.isin(self.source, ["mpc", "network"])]
+        return (
+            {**_named(names, np.mean(used**2, axis=0) ** 0.5)}
+            if len(used)
+            else dict.fromkeys(names)
+        )
 
     def plot(self, *names: str) -> "Figure":
         """Draw the run: the path in the plane if there is one, and a panel for each of `names`.

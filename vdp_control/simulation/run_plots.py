@@ -51,6 +51,7 @@ _MOST_STATUSES = 8
 _PLANE_HEIGHT, _PANEL_HEIGHT, _MARGIN = 5.0, 1.55, 0.7  # inches
 _RUN: dict[str, Any] = {"color": BLUE, "lw": 1.5, "zorder": 3}
 _WANTED: dict[str, Any] = {"color": "black", "ls": "--", "lw": 1, "zorder": 4}
+_ESTIMATE: dict[str, Any] = {"color": ORANGE, "lw": 0.8, "zorder": 3.5, "label": "estimate"}
 _PLAN: dict[str, Any] = {"color": GREEN, "lw": 1, "zorder": 2, "label": "plan"}
 _PLAN |= {"marker": "o", "ms": 4.5, "markevery": [0]}
 _LIMIT: dict[bool, dict[str, Any]] = {
@@ -189,6 +190,8 @@ def _draw_panel(ax: Axes, run: Run, traces: Mapping[str, Trace]) -> None:
         stroke = _WANTED | ({"ls": "-.", "color": GREY} if trace.kind == "signal" else {})
         stroke |= {"zorder": 1} if len(t) > 10 * _COLUMNS else {}  # its dashes would hide the run
         curve(trace.wanted, held=_is_stepped(trace.wanted), label=label, **stroke)
+    if trace.estimate is not None:
+        curve(trace.estimate, held=False, **_ESTIMATE)
     for times, values in trace.plans:
         style, shown = "steps-post" if is_command else "default", times <= t[-1]
         if shown.any():

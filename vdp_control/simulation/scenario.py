@@ -24,7 +24,8 @@ class PlantSettings(Start, Seeded):
     )
     noise: Assignments = Field(
         default="",
-        description="Standard deviation of the sensor noise, by state, in the state's units.",
+        description="Standard deviation of the noise, by sensor or, if there are none, by state. "
+        "The default is each sensor's `noise`.",
     )
     disturbance: Assignments = Field(
         default="",

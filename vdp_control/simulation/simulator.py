@@ -41,7 +41,7 @@ def simulate(
     Args:
         reference, signals: what the controller is told, in any form that `Schedule` takes.
         plant_signals: the plant's own signals, where they differ from that.
-        observer: called at each step with the measured state and the loop's answer.
+        observer: called at each step with the run's `x` and the loop's answer.
         settings: the other fields of `Scenario`: duration, seed, start, u_prev, noise, disturbance,
             delay, parameters, compensate_delay, estimate_disturbance and estimate_steps.
 
@@ -54,11 +54,17 @@ def simulate(
     ref = Schedule.references(problem, reference, seed=scenario.seed).rows(steps + ahead)
     schedules = Schedule.signals(problem, signals, plant_signals, seed=scenario.seed)
     told, actual = (schedule.rows(steps + ahead) for schedule in schedules)
-    plant, loop = Plant(problem, scenario), Loop(controller, scenario, lockstep=True)
-    feeds = [pair for pair in [(loop.on_reference, ref), (loop.on_signals, told)] if pair[1].size]
+    plant, loop = Plant(problem, scenario), Loop(controller, scenario, plant=problem, lockstep=True)
+    sensing = problem.sensing
+    feeds = [(loop.on_reference, ref), (loop.on_signals, told[:, sensing.supplied])]
+    feeds = [(give, rows) for give, rows in feeds if rows.size]
 
     x, u = np.empty((steps, problem.nx)), np.empty((steps + 1, problem.nu))
-    compute_time = np.empty(steps)
+    compute_time, estimated = np.empty(steps), steps * sensing.needs_estimator
+    estimate, readings = (
+        np.empty((estimated, problem.nx)),
+        np.empty((estimated, len(sensing.names))),
+    )
     statuses: list[Status] = []
     plans: dict[int, Plan] = {}
     warnings: dict[str, None] = {}
@@ -81,6 +87,8 @@ def simulate(
             told[:n],
             plans,
             scenario.compensate_delay,
+            estimate[:n],
+            readings[:n],
         )
 
     try:
@@ -89,7 +97,8 @@ def simulate(
                 time.sleep(max(began + k * problem.step - time.monotonic(), 0))
             if k:
                 plant.step(u[k], actual[k - 1])
-            x[k] = measured = plant.measure()
+            measured = plant.measure(actual[k])
+            x[k] = plant.x if problem.sensors else measured
             for give, rows in feeds:
                 for row in range(k + ahead if k else 0, k + ahead + 1):
                     give(rows[row].tolist(), (row + 1) * period)  # a stamp of 0 would mean none
@@ -98,12 +107,19 @@ def simulate(
                 raise RunError(f"no command at {k * problem.step:g} s: {loop.fault}")
             u[k + 1], compute_time[k] = answer.command, answer.compute_time
             statuses.append(answer.status)
+            if answer.estimate is not None:
+                estimate[k], readings[k] = answer.estimate[: problem.nx], measured
+                told[k, sensing.estimated] = answer.estimate[problem.nx :]
             if loop.stager.far:
                 warnings |= dict.fromkeys(loop.warnings)
-            if k % plan_every == 0 and (plan := getattr(controller, "plan", None)):
+            if (
+                k % plan_every == 0
+                and answer.compute_time
+                and (plan := getattr(controller, "plan", None))
+            ):
                 plans[k] = plan
             if observer:
-                observer(measured, answer)
+                observer(x[k], answer)
     except RunError as error:
         if not statuses:
             raise

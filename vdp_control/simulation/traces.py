@@ -34,6 +34,8 @@ class Trace:
     """(n,): its reference or, for a signal, what the controller was told if that differs."""
     plans: list[tuple[Array, Array]] = field(default_factory=list)
     """The times in seconds and the values of each plan."""
+    estimate: Array | None = None
+    """(n,): what the estimator made of it."""
 
 
 @np.errstate(all="ignore")
@@ -59,6 +61,10 @@ def quantity_traces(run: Run) -> list[Trace]:
                 planned = {k: y if is_state else _unwrapped(y) for k, y in planned.items()}
                 planned = {k: y + _turns(values[k] - y[0]) for k, y in planned.items()}
             wanted = None if wanted is None else _beside(wanted, values)
+        estimate = None
+        if is_state and problem.sensors and run.estimate.size:
+            estimate = _finite(run.estimate[:, i])
+            estimate = estimate + _turns(values - estimate) * problem.y_angle[i]
         traces.append(
             Trace(
                 name,
@@ -69,6 +75,7 @@ def quantity_traces(run: Run) -> list[Trace]:
                 bool(problem.w_soft[i]),
                 None if wanted is None else _finite(wanted),
                 [(k * problem.step + times, y) for k, y in planned.items()],
+                estimate,
             )
         )
     return traces
@@ -95,7 +102,10 @@ def signal_traces(run: Run) -> list[Trace]:
             told = told + _turns(values - told)
         usual = run.problem.s_range[i]
         same = np.allclose(told, values, rtol=0, atol=1e-9 * np.ptp(usual))
-        traces.append(Trace(name, "signal", values, usual, wanted=None if same else told))
+        if signal.estimate and run.estimate.size:
+            traces.append(Trace(name, "signal", values, usual, estimate=told))
+        else:
+            traces.append(Trace(name, "signal", values, usual, wanted=None if same else told))
     return traces
 
 
