@@ -65,6 +65,7 @@ setup(
         "dask": ["dask[distributed]"],
         "dev": [
             "do-mpc",
+            "filterpy",
             "hypothesis",
             "import-linter",
             "mypy",

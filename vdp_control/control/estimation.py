@@ -7,7 +7,7 @@ import numpy as np
 
 from vdp_control.arrays import Array, constant
 from vdp_control.control.delay import DelayedModel
-from vdp_control.control.innovations import GATE, JUMP, OUTLIER, PUSH, InnovationMonitor
+from vdp_control.control.innovations import AGREES, GATE, JUMP, OUTLIER, PUSH, InnovationMonitor
 from vdp_control.control.kalman import KalmanFilter
 from vdp_control.control.settings import LoopSettings
 from vdp_control.control.uncertainty import uncertainty_of
@@ -16,8 +16,11 @@ from vdp_control.problem.augmented import AugmentedPlant
 from vdp_control.problem.observability import check_observable
 from vdp_control.problem.problem import Problem
 
-FADING, MOST_FADING = 2.0, 1e4
+FADING, MOST_FADING = 10.0, 1e4
 """After a push, deviations grow by this multiple of the innovation's size in deviations."""
+RAISED, MOST_RAISED, RELAXATION = 10.0, 1000.0, 0.97
+"""Each change of the plant multiplies the variance of the states' process noise by RAISED, up to
+MOST_RAISED, in case it is the model that is poor. Each step multiplies it by RELAXATION."""
 LOST = 2.5
 """A state is lost at this multiple of the deviation at which it had converged."""
 WIDEST = 10.0
@@ -56,6 +59,7 @@ class EstimatorKernel:
         self.signals = self.model.signals
         self._exact, self._most_blind = not problem.sensors, max(2 * problem.horizon, LEAST_BLIND)
         self._unread = np.zeros(self.filter.m)  # steps since each sensor's last reading
+        self._raised = np.ones(1)
         self._running, self._has_read = np.zeros(1, bool), np.zeros(1, bool)
         self._known, self._was_known = np.zeros(1, bool), np.zeros(1, bool)
 
@@ -86,7 +90,7 @@ class EstimatorKernel:
         """Forget everything."""
         self.filter.mean[:] = self.uncertainty.guess
         self.monitor.clear()
-        self._running[0], self._was_known[0] = False, False
+        self._running[0], self._was_known[0], self._raised[0] = False, False, 1.0
 
     def interrupt(self) -> None:
         """Have the next step find the states anew, as after a pause. The rest are its guesses."""
@@ -139,6 +143,10 @@ class EstimatorKernel:
                 self.filter.hold(model.sent[model.whole + 1], share * model.fraction)
             self.filter.hold(model.sent[model.whole], share * (1 - model.fraction))
             self.filter.end_step(self.uncertainty.process, share)
+            self._raised[0] = max(RELAXATION * self._raised[0], 1.0)
+            for i in range(self.filter.nx):
+                extra = (self._raised[0] - 1) * share * self.uncertainty.process[i, i]
+                self.filter.covariance[i, i] += extra
         for sensor in range(self.filter.m):
             self._unread[sensor] += steps
 
@@ -184,17 +192,20 @@ class EstimatorKernel:
             self._guess()
         kalman.compare(kalman.mean)
         factors[:] = 1.0
-        faded = False
+        gravest, faded = AGREES, False
         for sensor in range(m):
             if math.isfinite(kalman.readings[sensor]):
                 verdict = self._judge(sensor, factors)
                 used[sensor], faded = verdict != OUTLIER, faded or verdict == PUSH
+                gravest = max(gravest, verdict)
                 surprising[sensor] = not abs(kalman.innovation[sensor]) <= GATE * noise[sensor]
         for i in range(n):
             widest[i] = (WIDEST * self.uncertainty.width[i]) ** 2
             if factors[i] > 1:  # what the readings then leave open must not count as lost
                 open_enough = min(2 * self.uncertainty.enough[i], self.uncertainty.width[i] / 2)
                 widest[i] = max(kalman.covariance[i, i], open_enough**2)
+        if gravest >= PUSH and self._known[0]:
+            self._raised[0] = min(RAISED * self._raised[0], MOST_RAISED)
         if faded:
             kalman.scale(factors)
         kalman.correct(used, noise, corrections)
@@ -276,10 +287,11 @@ class EstimatorKernel:
             self.monitor.trust_prediction()
             self._was_known[0] = True
         self._known[0] = code == TRACKING
+        worst = self.monitor.worst()
+        if worst >= 0:
+            return DISAGREES + worst
         for sensor in range(kalman.m):
             blind = min(blind, self._unread[sensor])
-            if self.monitor.at_fault[sensor]:
-                return DISAGREES + sensor
         if not self._was_known[0]:
             return CONVERGING
         return BLIND if blind > self._most_blind else code

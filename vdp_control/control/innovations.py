@@ -13,9 +13,9 @@ LEAST_GROWTH, MOST_GROWTH = 1.25, 6.0
 """After a push, each innovation is between these multiples of the one before."""
 OUTLIERS_IN_A_ROW = 2
 """So many readings are rejected before one that does not grow is believed."""
-BIAS_GAIN, BIAS_LIMIT = 0.3, 1.7
+BIAS_GAIN, BIAS_LIMIT = 0.2, 1.65
 """The running mean of the innovations, in standard deviations, has this gain. Beyond the limit,
-which is four times its own deviation, the prediction is biased."""
+which is five times its own deviation, the prediction is biased."""
 MEMORY, FAULT, CLEARED = 20, 0.4, 0.1
 """A sensor is at fault from when this share of about its last MEMORY readings have disagreed,
 until the share is down to CLEARED."""
@@ -73,6 +73,14 @@ class InnovationMonitor:
         share += ((1.0 if disagreed else 0.0) - share) / MEMORY
         self.disagreement[sensor] = share
         self.at_fault[sensor] = share > (CLEARED if self.at_fault[sensor] else FAULT)
+
+    def worst(self) -> int:
+        """Return the sensor at fault that disagrees most, or -1."""
+        worst, most = -1, 0.0
+        for sensor in range(len(self.at_fault)):
+            if self.at_fault[sensor] and self.disagreement[sensor] > most:
+                worst, most = sensor, self.disagreement[sensor]
+        return worst
 
     def condemn(self, sensor: int) -> None:
         """Put a sensor at fault at once."""

@@ -11,8 +11,10 @@ from vdp_control.problem.schema import Signal, State
 
 MODEL_ERROR = 0.01
 """A state's process noise in a step, as a share of its typical change in a step."""
+KINEMATIC = 0.1
+"""A state whose rate is just another state has this share of that, as its equation is exact."""
 WANDER = 0.002
-"""The same for a signal, or a state that never changes, as a share of its range."""
+"""The process noise of a signal, or a state that never changes, as a share of its range."""
 CONVERGED = 0.1
 """The standard deviation, as a share of the range, at which a state is known well enough."""
 UNEXPLAINED = 0.5
@@ -57,6 +59,8 @@ def uncertainty_of(plant: AugmentedPlant, offset_steps: float) -> Uncertainty:
     spread = WANDER * width
     spread[:nx] = np.where(typical > 0, MODEL_ERROR * typical, spread[:nx])
     unexplained = np.r_[spread[:nx] * UNEXPLAINED / MODEL_ERROR, np.full(plant.size - nx, np.inf)]
+    is_kinematic = [problem.dynamics[name].text in problem.states for name in problem.states]
+    spread[np.flatnonzero(is_kinematic)] *= KINEMATIC
     entries: dict[str, State | Signal] = {**problem.states, **problem.signals}
     for i, name in enumerate(plant.names):
         spread[i] = max(spread[i], (getattr(entries[name], "rate", 0) or 0) * problem.step)

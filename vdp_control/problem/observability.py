@@ -1,9 +1,9 @@
 """Whether the sensors can determine the states and the estimated signals.
 
 The plant is linearised along a few random runs. A change of the start that alters no reading of a
-run is unobservable. What such a change still moves at the end of every run is undetermined; a
-mode that has died out by then is known from the model alone. Sampling proves nothing, and a
-state that passes can still be hidden while the plant stands still.
+run is unobservable. What such a change still moves at the end is undetermined, unless another run
+leaves nothing so; a mode that has died out is known from the model alone. Sampling proves nothing,
+and a state that passes can still be hidden while the plant stands still.
 """
 
 from functools import lru_cache
@@ -46,12 +46,12 @@ def undetermined(problem: Problem) -> tuple[str, ...]:
     if not problem.sensing.needs_estimator:
         return ()
     plant, rng = AugmentedPlant(problem), np.random.default_rng(0)
-    hidden, hidden_outputs = np.ones(plant.size, bool), np.ones(problem.ny, bool)
+    hidden, hidden_outputs = np.zeros(plant.size, bool), np.zeros(problem.ny, bool)
     for _ in range(RUNS):
         entries, outputs = _left_open(plant, rng)
-        hidden, hidden_outputs = hidden & entries, hidden_outputs & outputs
-        if not hidden.any():
+        if not entries.any():
             return ()
+        hidden, hidden_outputs = hidden | entries, hidden_outputs | outputs
     names = tuple(compress(plant.names, hidden))
     used = set[str]().union(*(problem.sources["sensors", name] for name in problem.sensors))
     matters = (problem.w_track + problem.w_terminal > 0) | np.isfinite(problem.y_bounds).any(axis=1)

@@ -46,7 +46,8 @@ def wired_stretches(bag: Bag, problem: Problem, wiring: Wiring) -> Iterator[Stre
     values of a topic that the bag lacks are left out.
     """
     labels, nx, nr = [*problem.states, *exogenous_labels(problem)], problem.nx, problem.nr
-    sections = [(wiring.states, 0), (wiring.references, nx), (wiring.signals, nx + nr)]
+    states = () if problem.sensors else wiring.states
+    sections = [(states, 0), (wiring.references, nx), (wiring.signals, nx + nr)]
     wired = [(port, first) for ports, first in sections for port in ports]
     ports = [(port, first) for port, first in wired if bag.matches(port.topic, port.msgtype)]
     constants = {nx + slot: value for slot, value in wiring.constants.items()}

@@ -2,17 +2,19 @@
 
 Each command is paired with what the controller had when it sent it: the newest state and
 reference, and the command of one step before. Where the bag leaves that in doubt, the row is
-dropped. Signals are paired as references are.
+dropped. Signals are paired as references are, and sensors are read by the estimator.
 """
 
 import numpy as np
 
 from vdp_control.arrays import Array
+from vdp_control.control.readings import SAME_CLOCK
 from vdp_control.errors import InputError
 from vdp_control.messages.cdr import NANO
 from vdp_control.messages.wiring import Wiring
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.bag import Bag
+from vdp_control.recording.estimates import estimate_rows
 from vdp_control.recording.rows import Rows
 from vdp_control.recording.streams import (
     GAP,
@@ -40,13 +42,13 @@ def pair_topics(bag: Bag, problem: Problem, wiring: Wiring, *, progress: bool = 
             "record the `sample` topic of our own controller"
         )
     blocks = [
-        (wiring.states, layout.x),
+        (wiring.readings, layout.x),
         (wiring.references, layout.ref),
         (wiring.signals, layout.signals),
     ]
     ports = [(port, block.span.start) for section, block in blocks for port in section]
     streams = read_streams(bag, [*ports, *((port, 0) for port in wiring.inputs)], progress)
-    first_reference, first_input = len(wiring.states), len(streams) - len(wiring.inputs)
+    first_reference, first_input = len(wiring.readings), len(streams) - len(wiring.inputs)
     n = len(streams[first_input].stamps)
     rows = Rows(np.zeros(n, np.int64), np.zeros((n, problem.nz + problem.nu)))
     for block, constants in [
@@ -98,7 +100,13 @@ def _pair_run(
     period = min(usual_period(t), step)
     rows.drop("repeated", ~commands.changes & ~late(t, period / 2))
     lost = np.zeros(len(t), bool)  # the commands that follow a hole in a state's messages
+    shape = len(t), len(problem.sensors)
+    readings, ages = np.full(shape, np.nan), np.zeros(shape)
     for stream in states:
+        if problem.sensors:
+            times = stream.stamps if echoes and stream.stamped else arrivals(stream)
+            _spread_readings(stream, times, t, readings, ages)
+            continue
         if shares_stamps(commands, stream):
             times = stream.stamps
             index, found = nearest(times, commands.stamps, 0)
@@ -126,6 +134,18 @@ def _pair_run(
         index, found = nearest(times, t - round(step), min(period / 2, 0.35 * step))
         stream.fill(u_prev, index)
         rows.drop("no command one step before", ~found)
+    if problem.sensing.needs_estimator:
+        rows.drop("no estimate yet", ~estimate_rows(problem, z, u, t, readings, ages))
+
+
+def _spread_readings(stream: Stream, times: Array, t: Array, readings: Array, ages: Array) -> None:
+    """Give each reading to the first command after it. Of several, the newest stays."""
+    following = np.searchsorted(t, times)
+    for values, sensor in zip(stream.values.T, stream.slots, strict=True):
+        used = np.flatnonzero(np.isfinite(values) & (following < len(t)))
+        used = used[t[following[used]] - times[used] <= SAME_CLOCK * NANO]
+        readings[following[used], sensor] = values[used]
+        ages[following[used], sensor] = (t[following[used]] - times[used]) / NANO
 
 
 def _reference(
