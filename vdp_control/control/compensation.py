@@ -18,6 +18,7 @@ from vdp_control.control.feeds import SILENT_STEPS
 from vdp_control.control.settings import LoopSettings
 from vdp_control.native.program import Program
 from vdp_control.problem.limits import clip_command
+from vdp_control.problem.maths import Tuning
 from vdp_control.problem.problem import Problem
 
 _RESET, _RESTART, _FOLLOW, _CANCEL = range(4)
@@ -52,6 +53,14 @@ class Compensator:
         """Tell whether there is anything to estimate or to predict."""
         asked = settings.compensate_delay or settings.estimate_disturbance
         return bool(asked or problem.sensing.needs_estimator)
+
+    def tuning(self, problem: Problem) -> list[tuple[Array, Array]]:
+        """Return each live array that holds parameters or limits, with the problem's values."""
+        kernel, parameters = self._kernel, Tuning.of(problem).parameters
+        arrays = [(kernel.limits, _input_limits(problem)), (kernel.model.parameters, parameters)]
+        if kernel.estimator:
+            arrays.append((kernel.estimator.filter.given[problem.ns :], parameters))
+        return [(self.program.view(array), values) for array, values in arrays]
 
     def reset(self) -> None:
         """Carry no estimate over."""
@@ -96,7 +105,7 @@ class Compensator:
 
 class _CompensationKernel:
     def __init__(self, problem: Problem, settings: LoopSettings) -> None:
-        self.problem, self.nx, self.nu = problem, problem.nx, problem.nu
+        self.nx, self.nu, self.limits = problem.nx, problem.nu, _input_limits(problem)
         self.phase, self.steps = np.zeros(1, np.int64), np.ones(1)
         self.z, self.u, self.d = np.zeros(problem.nz), np.zeros(self.nu), np.zeros(self.nu)
         layout = problem.layout
@@ -118,8 +127,7 @@ class _CompensationKernel:
         if self._predicts:
             self.predict()
         for j in range(self.nu):
-            low, high = self.problem.u_limits[j]
-            sent = self.u_prev[j]
+            sent, low, high = self.u_prev[j], self.limits[j, 1], self.limits[j, 2]
             self.u_prev[j] = min(max(sent + self.d[j], min(low, sent)), max(high, sent))
         return code
 
@@ -154,6 +162,11 @@ class _CompensationKernel:
 
     def cancel(self) -> None:
         for j in range(self.nu):
-            low, high = self.problem.u_limits[j]
-            sent, change = self.model.sent[0, j], self.problem.u_max_change[j]
-            self.u[j] = clip_command(self.u[j] - self.d[j], sent, change, low, high)
+            change, low, high = self.limits[j]
+            self.u[j] = clip_command(
+                self.u[j] - self.d[j], self.model.sent[0, j], change, low, high
+            )
+
+
+def _input_limits(problem: Problem) -> Array:
+    return np.column_stack([problem.u_max_change, problem.u_limits])

@@ -5,7 +5,7 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError
 from vdp_control.native.symbolic import trace
-from vdp_control.problem.maths import Maths
+from vdp_control.problem.maths import Maths, Tuning
 from vdp_control.problem.problem import Problem
 
 MAX_DELAY_STEPS = 1000
@@ -16,7 +16,7 @@ class DelayedModel:
 
     The delay is `whole` steps and a `fraction` of one. So during a step the plant receives
     sent[whole + 1] for that fraction, then sent[whole], where sent[0] is the newest command.
-    The `signals` are held throughout.
+    The `signals` are held throughout, and the `parameters` can be changed without compiling.
     """
 
     def __init__(self, problem: Problem, delay: float) -> None:
@@ -29,7 +29,11 @@ class DelayedModel:
         self.problem, self.whole, self.fraction = problem, int(steps), steps % 1
         self.sent = np.zeros((self.whole + 2, problem.nu))
         self.signals = problem.s_start.copy()
-        self.substep = trace(Maths(problem).substep, problem.nx, problem.nu, problem.ns, 1)
+        self.parameters = Tuning.of(problem).parameters
+        self.substep = trace(
+            lambda parameters, *args: Maths.with_parameters(problem, parameters).substep(*args),
+            *(len(self.parameters), problem.nx, problem.nu, problem.ns, 1),
+        )
 
     def fill(self, u: Array) -> None:
         """Take it that u has always been the command."""
@@ -62,4 +66,4 @@ class DelayedModel:
             u[j] = self.sent[age, j] + bias[j]
         h[0] = share * problem.step / problem.substeps
         for _ in range(problem.substeps):
-            self.substep(x, u, self.signals, h, x)
+            self.substep(self.parameters, x, u, self.signals, h, x)

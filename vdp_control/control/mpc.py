@@ -1,5 +1,6 @@
 """The model predictive controller."""
 
+from collections.abc import Callable
 from functools import cached_property
 from itertools import compress
 from numbers import Integral
@@ -76,11 +77,7 @@ class MPC(KernelController):
         This compiles nothing, unless it adds a limit, a rate, or a weight on a move or an output,
         where the problem had none. A mistake raises InputError and changes nothing.
         """
-        problem, kernel, view = (
-            load_problem(self.problem, **changes),
-            self.kernel,
-            self.program.view,
-        )
+        problem = load_problem(self.problem, **changes)
         try:
             self.problem.check_fits(problem)
         except InputError as error:
@@ -88,18 +85,35 @@ class MPC(KernelController):
                 "tune cannot change the step, the names or the rows of preview, as a new horizon "
                 "would: make a new MPC"
             ) from error
-        self.__dict__.pop("_batch", None)
-        if not kernel.stage.structure.holds(problem):
-            settings = int(kernel.max_iterations[0]), float(kernel.tolerance[0])
+        if change := self.prepare_tuning(problem):
+            change()
+        else:
+            self.__dict__.pop("_batch", None)
+            settings = int(self.kernel.max_iterations[0]), float(self.kernel.tolerance[0])
             super().__init__(problem, mpc_kernel(problem, *settings))
-            return
-        scale = view(kernel.scale).copy()
-        for array, values in kernel.settings(problem):
-            array[...] = view(array)[...] = values
-        for nodes in (kernel.qp.w, kernel.qp.dw):
-            view(nodes)[...] *= scale / kernel.scale
-        view(kernel.trajectory.outdated)[0] = True
-        self.problem = problem
+
+    def prepare_tuning(self, problem: Problem) -> Callable[[], None] | None:
+        """Do the work of changing to a problem, and return the quick call that makes the change.
+
+        Another thread can go on calling the MPC meanwhile. Return None if it would have to compile.
+        """
+        kernel, view = self.kernel, self.program.view
+        if not kernel.stage.structure.holds(problem):
+            return None
+        settings = [(array, view(array), values) for array, values in kernel.settings(problem)]
+        scale, plan = view(kernel.scale), [view(kernel.qp.w), view(kernel.qp.dw)]
+        outdated = view(kernel.trajectory.outdated)
+
+        def change() -> None:
+            before = scale.copy()
+            for array, live, values in settings:
+                array[...] = live[...] = values
+            for nodes in plan:
+                nodes *= before / scale
+            outdated[0], self.problem = True, problem
+            self.__dict__.pop("_batch", None)
+
+        return change
 
     def explain(self, code: int) -> Status:
         return Status(

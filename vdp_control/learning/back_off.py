@@ -75,7 +75,7 @@ def tightened(problem: Problem, distances: Array) -> Problem:
     return problem.replace(**changes) if changes else problem
 
 
-def by_name(problem: Problem, distances: Array) -> dict[str, float]:
+def largest_back_offs(problem: Problem, distances: Array) -> dict[str, float]:
     """Return the larger back-off of each state and output that has one, for the model's record."""
     largest = zip(problem.y_names, distances.max(axis=1).tolist(), strict=True)
     return {name: distance for name, distance in largest if distance}

@@ -1,6 +1,7 @@
 """The MPC's own episodes, from which a distillation starts and against which it is judged."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -66,7 +67,7 @@ class Demonstrations:
         n = len(episodes.cost)
         return cls(problem, Trial(long.starts[:n], long.exogenous[:n], steps), episodes, survey)
 
-    @property
+    @cached_property
     def region(self) -> Array:
         """The box, (nz, 2), of the ranges and all that the MPC visits, with a margin."""
         visited = [z for runs in (self.survey, self.episodes) for z in runs.z[~runs.diverged]]

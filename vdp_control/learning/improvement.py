@@ -18,7 +18,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from vdp_control.arrays import Array
-from vdp_control.learning.back_off import UNPRICED, back_off, by_name, tightened
+from vdp_control.learning.back_off import UNPRICED, back_off, largest_back_offs, tightened
 from vdp_control.learning.demonstrations import solved_steps
 from vdp_control.learning.emphasis import WIDEST_MARGIN, Emphasis
 from vdp_control.learning.experience import Experience
@@ -240,7 +240,7 @@ class _Improvement:
             "activation": self.net.activation,
             "samples": len(self.samples),
             "closed_loop_steps": self.updates * BATCH * self.window,
-            "back_off": by_name(self.problem, margins),
+            "back_off": largest_back_offs(self.problem, margins),
         }
         return self.validator(self.scaling.network(self.net, self.theta.copy(), box), record)
 

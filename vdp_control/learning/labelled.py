@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from vdp_control.arrays import Array
+from vdp_control.arrays import Array, concatenated
 
 
 @dataclass(frozen=True)
@@ -18,7 +16,7 @@ class Labelled:
 
     @classmethod
     def joined(cls, parts: list["Labelled"]) -> "Labelled":
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        return cls(*concatenated(parts))
 
     def __len__(self) -> int:
         return len(self.z)

@@ -12,7 +12,7 @@ from dataclasses import replace
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.learning.back_off import back_off, by_name, tightened
+from vdp_control.learning.back_off import back_off, largest_back_offs, tightened
 from vdp_control.learning.criteria import Check, Priority, Validation
 from vdp_control.learning.curriculum import Curriculum
 from vdp_control.learning.demonstrations import solved_steps
@@ -120,7 +120,7 @@ class Ladder:
 
         result, best = self._best()
         held_out = "one step of each episode, run by the best controller of the stages before"
-        record = {"back_off": by_name(self.validator.problem, self.back_off)}
+        record = {"back_off": largest_back_offs(self.validator.problem, self.back_off)}
         return replace(best, record=result.summary(self.curve, held_out) | record)
 
     def _try(self, net: Perceptron, *, last: bool, last_to_aim: bool) -> float:

@@ -40,8 +40,10 @@ SCREENED = 10_000
 """At most this many steps are shown to the guard, to estimate how often it takes over."""
 ENOUGH_BAD = 25
 """The search for bad episodes ends once it has found this many, which give their share to 20%."""
-FEW_EPISODES, JUMP_EPISODES = 4000, 15_000
-"""A network that has missed a check gets so many episodes. At most so many have jumps."""
+FEW_EPISODES = 4000
+"""A network that has missed a check gets so many episodes."""
+JUMP_FAILURES = 15
+"""There are at most so many episodes with jumps that this many would be bad at the target."""
 
 
 @dataclass(frozen=True)
@@ -176,7 +178,7 @@ class Validator:
     def _jumps(self, policy: Policy, found: "_Findings", go_on: Callable[[int], bool]) -> Check:
         """Check the limits in episodes whose references jump, as a certificate's do not."""
         steps, target, drawn = self.demonstrations.trial.steps, self.rehearsal.target, 0
-        for n in batch_sizes(JUMP_EPISODES, steps):
+        for n in batch_sizes(math.ceil(JUMP_FAILURES / target), steps):
             trial, drawn = self.situations.usual(n, steps, self._rng), drawn + n
             found.add(trial, judge(policy, self.mpc, trial, None))
             share, bound = found.bad / drawn, clopper_pearson(found.bad, drawn, delta=0.02)

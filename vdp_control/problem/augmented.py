@@ -88,5 +88,4 @@ class AugmentedPlant:
         s, parameters = ca.vertsplit(given, [0, problem.ns, given.numel()])
         for i, j in enumerate(problem.sensing.estimated.tolist(), problem.nx):
             s[j] = state[i]
-        maths = Maths(problem, Tuning.of(problem)._replace(parameters=parameters))
-        return maths, state[: problem.nx], s
+        return Maths.with_parameters(problem, parameters), state[: problem.nx], s

@@ -56,6 +56,11 @@ class Maths:
             for name, value in zip(problem.parameters, values, strict=True)
         }
 
+    @classmethod
+    def with_parameters(cls, problem: Problem, parameters: ca.SX) -> Self:
+        """Return the functions with these symbols in place of the problem's parameters."""
+        return cls(problem, Tuning.of(problem)._replace(parameters=parameters))
+
     def slope(self, x: ca.SX, u: ca.SX, s: ca.SX) -> ca.SX:
         """Return x', per second."""
         return _column(self.problem.derivative(x, u, self.functions, self._parameters, s))

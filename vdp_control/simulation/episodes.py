@@ -10,7 +10,7 @@ import casadi as ca
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vdp_control.arrays import Array
+from vdp_control.arrays import Array, concatenated
 from vdp_control.control.controller import KernelController
 from vdp_control.control.sensed import SensedKernel
 from vdp_control.errors import InputError, unknown_name
@@ -18,7 +18,7 @@ from vdp_control.native.dynamics import step_kernel, violation_kernel
 from vdp_control.native.program import Program, cores
 from vdp_control.native.symbolic import trace
 from vdp_control.problem.limits import LIMIT_TOLERANCE
-from vdp_control.problem.maths import Maths, Tuning
+from vdp_control.problem.maths import Maths
 from vdp_control.problem.problem import Problem
 from vdp_control.simulation.motion import draw
 from vdp_control.solver.codes import WAITING
@@ -60,7 +60,7 @@ class Episodes:
 
     @classmethod
     def joined(cls, parts: Iterable["Episodes"]) -> "Episodes":
-        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+        return cls(*concatenated(parts))
 
     @property
     def diverged(self) -> Array:
@@ -208,7 +208,7 @@ def _compile(controller: KernelController, fine: bool, sensed: bool) -> Program:
     readings = behind.readings if behind else seen_x
 
     def sensors(x: ca.SX, s: ca.SX, parameters: ca.SX) -> ca.SX:
-        return Maths(problem, Tuning.of(problem)._replace(parameters=parameters)).readings(x, s)
+        return Maths.with_parameters(problem, parameters).readings(x, s)
 
     read = trace(sensors, nx, ns, len(problem.parameters)) if sensed else None
 
