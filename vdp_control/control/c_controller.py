@@ -18,7 +18,6 @@ from vdp_control.errors import InputError
 from vdp_control.native.stack import Stack
 from vdp_control.native.standalone import Standalone
 from vdp_control.native.values import DOUBLE, Value
-from vdp_control.problem.problem import Problem
 
 MPC_TOLERANCE, NETWORK_TOLERANCE = 1e-9, 1e-5
 """The share of each input's span by which the C may differ from Python."""
@@ -54,21 +53,22 @@ def file_names(prefix: str) -> dict[str, str]:
 
 
 class ControllerSource:
-    """The C of a controller that runs on `plant`. Its names all begin with `prefix`.
+    """The C of a controller and its estimator. Its names all begin with `prefix`.
 
     Attributes:
         tolerance: the share of each input's span by which it may differ from Python.
         memory_bytes, constant_bytes: the size of its struct, and of its tables.
     """
 
-    def __init__(self, plant: Problem, controller: KernelController, prefix: str) -> None:
-        self._plant, self._controller, self._prefix = plant, controller, prefix
+    def __init__(self, controller: KernelController, prefix: str) -> None:
+        problem = self._problem = controller.problem
+        self._controller, self._prefix = controller, prefix
         self._names = file_names(prefix)
         self.tolerance = MPC_TOLERANCE if isinstance(controller, MPC) else NETWORK_TOLERANCE
-        kernel = CompleteKernel(plant, controller.problem, controller.kernel)
+        kernel = CompleteKernel(problem, controller.kernel)
         self._layout = kernel.layout
         given = Value("(double *)input", DOUBLE, (kernel.layout.size,), writable=False)
-        ports = given, Value("command", DOUBLE, (plant.nu,))
+        ports = given, Value("command", DOUBLE, (problem.nu,))
         calls = {
             "reset": (kernel.reset, ()),
             "step": (kernel.step, ports),
@@ -81,7 +81,7 @@ class ControllerSource:
 
     def files(self, vectors: Vectors, stack: Stack | None) -> dict[str, str]:
         """Return the text of each file by its name. The `stack` only goes into the header."""
-        plant, problem, layout = self._plant, self._controller.problem, self._layout
+        problem, layout = self._problem, self._layout
         prefix, macro = self._prefix, self._prefix.upper()
         statuses = [
             (outcome.name, code, _MEANINGS[outcome])
@@ -92,7 +92,7 @@ class ControllerSource:
         values = {
             "prefix": prefix,
             "PREFIX": macro,
-            "name": inert(plant.name),
+            "name": inert(problem.name),
             "description": _comment(self._description()),
             "faults": _comment(self._faults()),
             "stack": _comment(_describe_stack(stack, macro)),
@@ -102,9 +102,9 @@ class ControllerSource:
                 f"#define {macro}_{name} ({code}) /* {meaning} */"
                 for name, code, meaning in statuses
             ),
-            "period": repr(plant.step),
+            "period": repr(problem.step),
             "input_size": layout.size,
-            "command_size": plant.nu,
+            "command_size": problem.nu,
             "memory_bytes": self.memory_bytes,
             "constant_bytes": self.constant_bytes,
             "struct": self._struct,
@@ -133,7 +133,7 @@ class ControllerSource:
         else:
             text = "It is a network with NO GUARD: it checks neither the trained region nor the "
             text += "hard limits."
-        if self._plant.sensing.needs_estimator:
+        if self._problem.sensing.needs_estimator:
             text += " An estimator finds the states and the signals that the input lacks, so the "
             text += "previous command must be the one that really acted."
         if isinstance(controller, Guard | Policy):
@@ -141,9 +141,9 @@ class ControllerSource:
         return text
 
     def _faults(self) -> str:
-        safe = self._controller.problem.u_safe
+        safe = self._problem.u_safe
         text = "A reading that is NaN or infinite is missing. Any other input must be finite. "
-        text = text if self._plant.sensors else "Every input must be finite. "
+        text = text if self._problem.sensors else "Every input must be finite. "
         text += "The command is always finite and within its limits. "
         if safe is None:
             return text + (
@@ -155,16 +155,16 @@ class ControllerSource:
         return text + f"On a fault it is the safe command, ({_numbers(safe, '{:g}')})."
 
     def _ports(self) -> Iterable[str]:
-        plant, layout = self._plant, self._plant.layout
+        problem, layout = self._problem, self._problem.layout
         notes = [f"range [{low:g}, {high:g}]" for low, high in layout.box]
         for i in np.setdiff1d(layout.told, layout.exogenous):
             notes[i] = "not read, as it has no preview"
-        sensors = [f"a reading with noise {sensor.noise:g}" for sensor in plant.sensors.values()]
-        notes = [*(sensors or notes[: plant.nx]), *(notes[i] for i in self._layout.told)]
+        sensors = [f"a reading with noise {sensor.noise:g}" for sensor in problem.sensors.values()]
+        notes = [*(sensors or notes[: problem.nx]), *(notes[i] for i in self._layout.told)]
         for i, (name, note) in enumerate(zip(self._layout.names, notes, strict=True)):
             yield f"input[{i}]: {inert(name)}, {note}"
-        for i, (low, high) in enumerate(self._controller.problem.u_limits):
-            yield f"command[{i}]: {inert(plant.input_names[i])}, within [{low:g}, {high:g}]"
+        for i, (low, high) in enumerate(self._problem.u_limits):
+            yield f"command[{i}]: {inert(problem.input_names[i])}, within [{low:g}, {high:g}]"
 
 
 def _describe_stack(stack: Stack | None, macro: str) -> str:

@@ -45,23 +45,19 @@ class InputLayout:
 
 
 class CompleteKernel:
-    """A controller, behind its estimator if it needs one, that answers any input at all.
+    """A controller, behind its estimator if it needs one, that answers any input at all."""
 
-    Args:
-        plant: the problem that says what is measured.
-        problem: the controller's own, which has the limits and the `safe` values.
-    """
-
-    def __init__(self, plant: Problem, problem: Problem, controller: Kernel) -> None:
-        self.layout, self._controller = InputLayout(plant), controller
-        self._sensed = SensedKernel(plant, controller) if plant.sensing.needs_estimator else None
+    def __init__(self, problem: Problem, controller: Kernel) -> None:
+        self.layout, self._controller = InputLayout(problem), controller
+        estimates = problem.sensing.needs_estimator
+        self._sensed = SensedKernel(problem, controller) if estimates else None
         self._whole = self._sensed or controller
-        self._readings = self._sensed.readings if self._sensed else controller.z[: plant.nx]
-        self._first_required = self.layout.readings if plant.sensors else 0
+        self._readings = self._sensed.readings if self._sensed else controller.z[: problem.nx]
+        self._first_required = self.layout.readings if problem.sensors else 0
         start = self.layout.starts["u_prev"]
-        self._u_prev = slice(start, start + plant.nu)
+        self._u_prev = slice(start, start + problem.nu)
         self._u_safe, self._limits = problem.u_safe, CommandLimits(problem, np.float64)
-        self._no_command = constant([nan] * plant.nu)
+        self._no_command = constant([nan] * problem.nu)
 
     def reset(self) -> None:
         self._whole.reset()

@@ -43,41 +43,41 @@ class _Compiled:
         self._controller.reset()
 
 
-def python_step(plant: Problem, controller: KernelController) -> Step:
+def python_step(controller: KernelController) -> Step:
     """Return the complete controller, newly reset, around the code that a call in Python runs."""
-    kernel = CompleteKernel(plant, controller.problem, _Compiled(controller))
+    kernel = CompleteKernel(controller.problem, _Compiled(controller))
     kernel.reset()
     return kernel.step
 
 
-def closed_loops(plant: Problem, step: Step, starts: Array, exogenous: Array) -> Vectors:
+def closed_loops(problem: Problem, step: Step, starts: Array, exogenous: Array) -> Vectors:
     """Run an episode from each start, with noisy readings, and end it with an input of NaN.
 
     Args:
         starts: (n, nx).
         exogenous: (n, steps + lookahead, nr + ns), the references and then the signals.
     """
-    layout, inputs, rng = plant.layout, InputLayout(plant), np.random.default_rng(0)
-    state, signals = ca.SX.sym("x", plant.nx), ca.SX.sym("s", plant.ns)
-    read = ca.Function("read", [state, signals], [Maths(plant).readings(state, signals)])
-    bound = np.where(plant.x_periodic, np.inf, DIVERGED * np.ptp(plant.x_range, axis=1))
+    layout, inputs, rng = problem.layout, InputLayout(problem), np.random.default_rng(0)
+    state, signals = ca.SX.sym("x", problem.nx), ca.SX.sym("s", problem.ns)
+    read = ca.Function("read", [state, signals], [Maths(problem).readings(state, signals)])
+    bound = np.where(problem.x_periodic, np.inf, DIVERGED * np.ptp(problem.x_range, axis=1))
     calls: list[tuple[Array, Array, int]] = []
 
     def call(given: Array) -> Array:
-        command = np.empty(plant.nu)
+        command = np.empty(problem.nu)
         calls.append((given, command, step(given, command)))
         return command
 
     with np.errstate(all="ignore"):
         for start, told in zip(starts, exogenous, strict=True):
-            x, u = start, plant.u_start
+            x, u = start, problem.u_start
             for k in range(len(told) - layout.lookahead):
-                z, s = layout.join(x, told[k], u), told[k, plant.nr :]
+                z, s = layout.join(x, told[k], u), told[k, problem.nr :]
                 z[layout.told] = told[k + layout.source[0], layout.source[1]]
-                readings = rng.normal(read(x, s).full().ravel(), plant.sensing.noise)
-                readings[rng.random(len(readings)) < MISSING * bool(plant.sensors)] = np.nan
+                readings = rng.normal(read(x, s).full().ravel(), problem.sensing.noise)
+                readings[rng.random(len(readings)) < MISSING * bool(problem.sensors)] = np.nan
                 u = call(inputs.join(readings, z))
-                x = plant.advance(x, u, s)
+                x = problem.advance(x, u, s)
                 if not (abs(x - start) <= bound).all():
                     break
             call(np.full(inputs.size, np.nan))

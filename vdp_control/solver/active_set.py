@@ -12,6 +12,10 @@ from vdp_control.solver.qp import QP, STIFFNESS
 
 SLACK = 1e-10
 """A violation too small to act on."""
+ROUNDING = 2e-15
+"""Of the size of the step: how wrong rounding can make a row's value after it."""
+LEAST_MULTIPLIER = 1e-30
+"""Marks a limit as active, although it bears no force."""
 FIRST_GUESSES, LATER_GUESSES = 7, 3
 GAPS = constant([1e-6, 1e-9, 1e-13])
 """The interior-point method is stopped at each of these, to see if its guess is right by then."""
@@ -55,7 +59,8 @@ class ActiveSet:
             if not changed:
                 for k in range(qp.N):
                     for j in range(qp.rows):
-                        qp.μ[k, j] = qp.g[k, j] + qp.W[k, j] * qp.c_new[k, j]
+                        force = qp.g[k, j] + qp.W[k, j] * qp.c_new[k, j]
+                        qp.μ[k, j] = max(force, LEAST_MULTIPLIER) if qp.W[k, j] > 0 else force
                 return _SETTLED
             qp.new_matrices[0] = qp.new_vectors[0] = qp.N if self.reuse[0] else changed
             self.reuse[0] = False
@@ -87,10 +92,22 @@ class ActiveSet:
                 c = qp.c_new[k, j]
                 if W[k, j] > 0:
                     force = g[k, j] + W[k, j] * c
-                    if not 0 <= force <= qp.penalty[j]:
+                    if not 0 <= force <= qp.penalty[j] and not self._is_rounding(force, k, j):
                         g[k, j], W[k, j] = 0.0 if force < 0 else qp.penalty[j], 0.0
                         right_from = k + 1
                 elif (c if g[k, j] == 0 else -c) > SLACK:
                     W[k, j] = qp.stiffness[j] if qp.soft(j) else STIFFNESS
                     right_from = k + 1
         return right_from
+
+    def _is_rounding(self, force: float, k: int, j: int) -> bool:
+        """Say whether the force on row j of stage k is zero, but for rounding.
+
+        That is common: with no terminal cost the last input repeats the one before, at its limit
+        too. If rounding chose whether such a limit is active, two compilers would take different
+        steps, and their commands would agree only to the solver's tolerance.
+        """
+        qp, size = self.qp, abs(self.qp.c[k, j])
+        for i in range(qp.stage.n):
+            size = max(size, abs(qp.dw[k, i]), abs(qp.dw[k + 1, i]))
+        return bool(abs(force) <= ROUNDING * qp.W[k, j] * size)
