@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.control.c_text import inert, render
+from vdp_control.control.c_text import comment, inert, render
 from vdp_control.control.complete import INVALID_INPUT, CompleteKernel
 from vdp_control.control.controller import OUTCOMES, KernelController, Outcome
 from vdp_control.control.guard import Guard
@@ -93,9 +93,9 @@ class ControllerSource:
             "prefix": prefix,
             "PREFIX": macro,
             "name": inert(problem.name),
-            "description": _comment(self._description()),
-            "faults": _comment(self._faults()),
-            "stack": _comment(_describe_stack(stack, macro)),
+            "description": comment(self._description()),
+            "faults": comment(self._faults()),
+            "stack": comment(_describe_stack(stack, macro)),
             "stack_macro": f"#define {macro}_STACK_BYTES {stack.allowance}\n" if stack else "",
             "ports": "\n".join(f" * {line}" for line in self._ports()),
             "statuses": "\n".join(
@@ -185,7 +185,3 @@ def _numbers(values: Array, form: str = "{!r}") -> str:
 
 def _indented(text: str, spaces: int) -> str:
     return textwrap.indent(textwrap.fill(text, 100 - spaces, break_on_hyphens=False), " " * spaces)
-
-
-def _comment(text: str) -> str:
-    return textwrap.indent(textwrap.fill(text, 97, break_on_hyphens=False), " * ")

@@ -1,12 +1,12 @@
-"""A model as C99, translated from the kernel that the policy runs."""
+"""A model's bare network as C99, translated from the kernel that the policy runs."""
 
-import re
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
 from vdp_control.arrays import Array
+from vdp_control.control.c_text import comment, inert, render
 from vdp_control.native.program import Program
 from vdp_control.native.unit import Unit
 from vdp_control.native.values import FLOAT, Value, ctype_of
@@ -21,46 +21,6 @@ TOLERANCE = 1e-5
 VECTORS = 1000
 FILES = ("policy.h", "policy.c", "test_vectors.csv")
 
-_HEADER = """\
-/* The network of the problem "{name}", written by `vdp export`.
- * Model hash: {hash}
- *
- * Call policy_step every {step!r} s. It allocates nothing, keeps no state, and needs only libm.
- * There is no guard: it checks neither the trained region nor the hard limits.
- * The command is always finite and within its limits and rates. If an input or the network's
- * output is not finite, it moves to {substitute}. Do not compile with -ffast-math.
- *
-{ports}
- */
-#ifndef VDP_POLICY_H
-#define VDP_POLICY_H
-
-#define POLICY_INPUT_SIZE {nz}
-#define POLICY_COMMAND_SIZE {nu}
-
-#ifdef __cplusplus
-extern "C" {{
-#endif
-
-void policy_step(const {real} *input, float *command);
-
-#ifdef __cplusplus
-}}
-#endif
-
-#endif
-"""
-_SOURCE = """\
-/* Written by `vdp export`. See policy.h. */
-#include "policy.h"
-
-{kernels}
-void policy_step(const {real} *input, float *command) {{
-    struct memory scratch, *m = &scratch;
-    {call};
-}}
-"""
-
 
 @dataclass(frozen=True)
 class Export:
@@ -73,8 +33,13 @@ class Export:
     """The scratch space of a call, without what the compiler adds."""
 
 
-def export_c(model: Model) -> Export:
-    """Return policy.c, policy.h, and test vectors whose commands come from onnxruntime."""
+def export_c(model: Model, *, crossing: str | None = None, accepted: bool = False) -> Export:
+    """Return policy.c, policy.h, and test vectors whose commands come from onnxruntime.
+
+    Args:
+        crossing: the record of the network crossing a limit, if there is one. Unless the user has
+            `accepted` that, code that includes policy.h does not compile.
+    """
     problem = model.problem
     graph = GraphKernel(model.graph, problem, portable=True)
     limits = CommandLimits(problem, np.float32)
@@ -102,9 +67,17 @@ def export_c(model: Model) -> Export:
     u = np.empty_like(expected)
     Program(step_rows, z, u)(z, u)
     rows = [(*problem.z_names, *problem.input_names), *map(chain, z, expected)]
+    warning = accept = ""
+    if crossing:
+        warning = f"\n/* WARNING: NOT SAFE WITHOUT ITS GUARD.\n{comment(inert(crossing))}\n */\n"
+        accept = "/* WARNING: this network crosses a limit without its guard. */\n"
+        if not accepted:
+            warning += render("unguarded.h")
+            accept += "#undef POLICY_ALLOW_CROSSES_LIMITS\n#define POLICY_ALLOW_CROSSES_LIMITS\n"
+    kernels = unit.source(unit.struct())
     texts = (
-        _header(model, real),
-        _SOURCE.format(kernels=unit.source(unit.struct()), call=call.code, real=real),
+        _header(model, real, warning),
+        render("policy.c", accept=accept, kernels=kernels, call=call.code, real=real),
         "".join(",".join(map(str, row)) + "\n" for row in rows),
     )
     return Export(
@@ -114,18 +87,20 @@ def export_c(model: Model) -> Export:
     )
 
 
-def _header(model: Model, real: str) -> str:
+def _header(model: Model, real: str, warning: str) -> str:
     problem = model.problem
     ports = [
-        f" * {port}[{i}]: {_inert(name)}, {relation} [{low:g}, {high:g}]"
+        f" * {port}[{i}]: {inert(name)}, {relation} [{low:g}, {high:g}]"
         for port, names, relation, bounds in [
             ("input", problem.z_names, "trained on", model.region),
             ("command", problem.input_names, "within", problem.u_limits),
         ]
         for i, (name, (low, high)) in enumerate(zip(names, bounds, strict=True))
     ]
-    return _HEADER.format(
-        name=_inert(problem.name),
+    return render(
+        "policy.h",
+        warning=warning,
+        name=inert(problem.name),
         hash=model.hash,
         real=real,
         step=problem.step,
@@ -134,8 +109,3 @@ def _header(model: Model, real: str) -> str:
         nz=problem.nz,
         nu=problem.nu,
     )
-
-
-def _inert(text: str) -> str:
-    """Spell a user's text in characters that cannot end a comment or trouble a compiler."""
-    return re.sub(r"[^A-Za-z0-9_. -]", lambda match: f"<U+{ord(match[0]):04X}>", text)

@@ -54,7 +54,9 @@ def compile_and_measure(command: list[str], source: Path) -> Stack | None:
         measured = sum(int(line.split(b"\t")[-2]) for line in frames.read_bytes().splitlines())
     else:
         return None
-    return Stack(measured, f"{Path(command[0]).name} {run('-dumpversion')} for {run('-dumpmachine')}")
+    return Stack(
+        measured, f"{Path(command[0]).name} {run('-dumpversion')} for {run('-dumpmachine')}"
+    )
 
 
 def deepest_chain(graph: str) -> int:

@@ -29,7 +29,7 @@ def check_cleared(model: "Model", *, guarded: bool, allow: Collection[str], opti
     for name in allow:
         if name not in OVERRIDES:
             raise InputError(f"{option.format(name)}: {unknown_name('override', name, OVERRIDES)}")
-    found = (_missed_tolerance(model), _failed_certificate(model), _crossed_limits(model))
+    found = (_missed_tolerance(model), _failed_certificate(model), crossed_limits(model))
     objections = dict(zip(OVERRIDES, found, strict=True))
     lines = [
         f"{objection}. To use it all the same, give {option.format(name)}"
@@ -63,7 +63,8 @@ def _failed_certificate(model: "Model") -> str | None:
     return f"Its certificate{void} failed: {'; '.join(failures)}" if failures else None
 
 
-def _crossed_limits(model: "Model") -> str | None:
+def crossed_limits(model: "Model") -> str | None:
+    """Word the record of the bare network crossing a hard limit, if there is one."""
     if not np.isfinite(model.problem.y_limits).any():
         return None
     loop, stored = _part(model.training, "closed_loop"), model.stored_certificate

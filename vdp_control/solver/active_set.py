@@ -12,7 +12,7 @@ from vdp_control.solver.qp import QP, STIFFNESS
 
 SLACK = 1e-10
 """A violation too small to act on."""
-ROUNDING = 2e-15
+ROUNDING = 2e-14
 """Of the size of the step: how wrong rounding can make a row's value after it."""
 LEAST_MULTIPLIER = 1e-30
 """Marks a limit as active, although it bears no force."""
