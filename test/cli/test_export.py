@@ -9,7 +9,7 @@ from onnx.helper import make_node as node
 
 from benchmarks.networks import OSCILLATOR_AT_REST, random_model, with_nodes
 from vdp_control import load_problem
-from vdp_control.network.file import read_model
+from vdp_control.network.file import build_model, read_model, read_network
 from vdp_control.problem.loading import parse_problem
 
 STRICT = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Wdouble-promotion", "-Werror", "-O2"]
@@ -38,7 +38,7 @@ MODELS = {
 def export(vdp, tmp_path):
     def run(model):
         model.save(tmp_path / "model.onnx")
-        options = ["-o", tmp_path, "--json", "--allow", "crosses_limits"]
+        options = ["-o", tmp_path, "--json", "--guard", "off", "--allow", "crosses_limits"]
         return vdp("export", tmp_path / "model.onnx", *options)
 
     return run
@@ -113,10 +113,25 @@ def test_a_bad_model_writes_nothing(vdp, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_network_known_to_cross_a_limit_is_exported_only_by_name(vdp, tmp_path):
-    options = ["export", "chain", "-o", tmp_path / "out"]
+def test_a_network_known_to_cross_a_limit_is_usable_bare_only_by_name(vdp, tmp_path, caplog):
+    def compiles(*flags):
+        command = ["cc", *STRICT, *flags, "-fsyntax-only", "main.c", "policy.c"]
+        return not subprocess.run(command, cwd=tmp_path, capture_output=True).returncode
+
+    model = random_model(load_problem("van_der_pol_speed_limit"))
+    record = {"closed_loop": {"violations": 3}}
+    build_model(model.problem, read_network(model), model.region, record).save(
+        tmp_path / "model.onnx"
+    )
+    options = ["export", tmp_path / "model.onnx", "-o", tmp_path, "--json", "--guard"]
     for allow in [[], ["--allow", "missed_tolerance"]]:
-        result = vdp(*options, *allow)
+        result = vdp(*options, "off", *allow)
         assert result.exit_code == 2 and "--allow crosses_limits" in result.stderr
-    assert not (tmp_path / "out").exists()
-    assert vdp(*options, "--allow", "crosses_limits").exit_code == 0
+    assert not (tmp_path / "policy.c").exists()
+
+    (tmp_path / "main.c").write_text(FILTER)
+    assert json.loads(vdp(*options, "safe").stdout)["needs_guard"]
+    assert "policy.c is the bare network" in caplog.text
+    assert not compiles() and compiles("-DPOLICY_ALLOW_CROSSES_LIMITS")
+    assert vdp(*options, "off", "--allow", "crosses_limits").exit_code == 0
+    assert compiles() and "NOT SAFE WITHOUT ITS GUARD" in (tmp_path / "policy.h").read_text()

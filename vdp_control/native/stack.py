@@ -38,6 +38,9 @@ def compile_and_measure(command: list[str], source: Path) -> Stack | None:
         done = subprocess.run([*command, *options], check=True, capture_output=True, text=True)
         return done.stdout.partition("\n")[0]
 
+    graph, frames = source.with_suffix(".ci"), source.with_suffix(".su")
+    for earlier in (graph, frames):
+        earlier.unlink(missing_ok=True)
     build: list[str | Path] = ["-c", source, "-o", source.with_suffix(".o")]
     for options in (["-fstack-usage", "-fcallgraph-info=su"], ["-fstack-usage"]):
         try:
@@ -47,7 +50,6 @@ def compile_and_measure(command: list[str], source: Path) -> Stack | None:
             continue
     else:
         run(*build)
-    graph, frames = source.with_suffix(".ci"), source.with_suffix(".su")
     if graph.exists():
         measured = deepest_chain(graph.read_text(errors="replace"))
     elif frames.exists():
