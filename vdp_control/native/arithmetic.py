@@ -58,7 +58,14 @@ def binary(frame: Frame, symbol: str, a: Value, b: Value) -> Value:
         return result.cast(BOOL) if logical else result
     if symbol not in (*_RING, "/"):
         raise KernelError(f"{symbol} takes integers")
-    return Value(f"({a.code} {symbol} {b.code})", a.ctype, weak=a.weak)
+    if a.ctype == FLOAT and symbol == "+":
+        # Fused here, not by the compiler, so that a network rounds alike wherever it is built.
+        for product, addend in ((b, a), (a, b)):
+            if product.code == f"({' * '.join(product.factors)})":
+                fused = f"MULTIPLY_ADD({', '.join(product.factors)}, {addend.code})"
+                return Value(fused, FLOAT, weak=a.weak)
+    factors = (a.code, b.code) if symbol == "*" else ()
+    return Value(f"({a.code} {symbol} {b.code})", a.ctype, weak=a.weak, factors=factors)
 
 
 def _compare(symbol: str, a: Value, b: Value) -> Value:

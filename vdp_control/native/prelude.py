@@ -27,6 +27,15 @@ EXTENSIONS = """\
      || (*(product) = a * b, 0))
 #endif
 
+#if defined(__GNUC__) && !defined(VDP_PLAIN_C99) && \\
+    (defined(__FP_FAST_FMAF) || defined(__FMA__) || defined(__ARM_FEATURE_FMA))
+#define MULTIPLY_ADD __builtin_fmaf
+#elif defined(VDP_NO_EMULATED_FMA)
+#define MULTIPLY_ADD(a, b, c) (a * b + c)
+#else
+#define MULTIPLY_ADD(a, b, c) ((float)((double)a * (double)b + (double)c))
+#endif
+
 #ifdef VECTOR_LANES
 typedef double lanes __attribute__((vector_size(8 * VECTOR_LANES), aligned(8), may_alias));
 #define LANE(vector, i) vector[i]
@@ -36,7 +45,11 @@ typedef double lanes;
 #define LANE(vector, i) vector
 #endif
 """
-"""Begins every unit. The type `lanes` holds as many doubles as a vector register does, or one."""
+"""Begins every unit.
+
+The type `lanes` holds as many doubles as a vector register does, or one. `MULTIPLY_ADD` of floats
+rounds once. Without an instruction for that it goes through doubles, which hold a product exactly.
+"""
 
 PORTABLE = """\
 #if defined(__GNUC__)

@@ -129,7 +129,8 @@ class Unit:
         if self.portable:
             parts = [prelude.EXTENSIONS, prelude.PORTABLE, struct, _RECORD]
             return "\n".join([headers, *parts, *self._definitions, prelude.END_PORTABLE])
-        parts = [f"#define VECTOR_LANES {LANES}", prelude.EXTENSIONS, struct]
+        options = f"#define VECTOR_LANES {LANES}\n#define VDP_NO_EMULATED_FMA\n"
+        parts = [options, prelude.EXTENSIONS, struct]
         return "\n".join([headers, *parts, *[_JUMP] * bool(self.failures), *self._definitions])
 
     def note_store(self, target: Value) -> None:

@@ -40,6 +40,8 @@ class Value:
     """Bounds on an integer, or on an array's elements. They make most checks unnecessary."""
     fits_float32: bool = False
     """A constant that float32 holds exactly."""
+    factors: tuple[str, ...] = ()
+    """The two operands of a product, while `code` is that product."""
     writable: bool = True
     storage: str = ""
     """Names the block of memory that an array lies in, where that is known."""
@@ -68,7 +70,8 @@ class Value:
 
     def general(self) -> "Value":
         """Keep only what is true of every value of this type and shape."""
-        return replace(self, low=INT_MIN, high=INT_MAX, fits_float32=False, storage="", alignment=0)
+        unbounded = replace(self, low=INT_MIN, high=INT_MAX, fits_float32=False, factors=())
+        return replace(unbounded, storage="", alignment=0)
 
     def within(self, low: int, high: int) -> bool:
         """Tell whether an integer is certain to lie in [low, high]."""

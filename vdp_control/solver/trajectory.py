@@ -13,6 +13,8 @@ WARM_DISTANCE = 0.25
 TRUST_RADIUS = 5.0
 """A step or a prediction that goes this many ranges away is not believed."""
 DIFFERENCE_STEP = 1e-6
+TIE = 1e-9
+"""In ranges: stages whose motions are this close move alike, so rounding does not rank them."""
 
 
 class Trajectory:
@@ -124,7 +126,7 @@ class Trajectory:
             motion = 0.0
             for i in range(self.n):
                 motion += abs(qp.w[k + 1, i] - qp.w[k, i])
-            if motion < least:
+            if motion < least - TIE:
                 twice, least = k, motion
         for k in range(twice):
             qp.w[k] = qp.w[k + 1]
