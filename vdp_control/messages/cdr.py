@@ -6,26 +6,23 @@ So a layout is worked out once, and each message then costs a single `struct` ca
 
 import struct
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from itertools import compress
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError
-
-if TYPE_CHECKING:
-    from rosbags.typesys.store import Typestore
+from vdp_control.messages.definitions import CODES, INDEX, INSTALLED, Definitions
+from vdp_control.messages.definitions import typestore as typestore
 
 JOINT_STATE = "sensor_msgs/msg/JointState"
 STRING = "std_msgs/msg/String"
 CLOCK = "rosgraph_msgs/msg/Clock"
 NANO = 1_000_000_000
-CODES = {"bool": "?", "byte": "B", "char": "B", "float32": "f", "float64": "d"}
-CODES |= {"int8": "b", "int16": "h", "int32": "i", "int64": "q"}
-CODES |= {"uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q"}
+NAME_LISTS = ("name", "joint_names")
+"""The members that name the places of a message's arrays."""
 _PREAMBLE = 4  # bytes that give the byte order; alignment is counted from their end
 _LAYOUTS_KEPT = 8
 
@@ -39,7 +36,10 @@ class NameAbsent(BadMessage):
 
 
 class Field(NamedTuple):
-    """A dotted path in a message and, for an array, an index or an entry of its `name`."""
+    """A dotted path in a message and, for an array, an index or one of the message's names.
+
+    The path can lead through arrays of messages, as poses[2].position.x does.
+    """
 
     path: str
     element: int | str | None = None
@@ -57,90 +57,86 @@ FRAME = Field("header.frame_id")
 CLOCK_FIELDS = (Field("clock.sec"), Field("clock.nanosec"))
 
 
-class Leaf(NamedTuple):
-    """A member of a message type that is not opened further."""
+class Layout:
+    """Where everything lies in one message. A cell is an offset and a `struct` code.
 
-    kind: str  # a key of CODES, "string", or the message type of an array's elements
-    length: int | None  # None for a single value, 0 for an array of any length
+    With `start`, it is of a message that begins at that byte of a larger one. With `until`, it
+    ends after the length of that array, which is then `count`.
+    """
 
-
-@cache
-def typestore() -> "Typestore":
-    """Return the standard message definitions. Those stored in a bag are never used."""
-    from rosbags.typesys import Stores, get_typestore
-
-    return get_typestore(Stores.ROS2_JAZZY)
-
-
-@cache
-def leaves(msgtype: str) -> dict[str, Leaf]:
-    """Return a type's members by dotted path, in the order in which they are serialised."""
-    found: dict[str, Leaf] = {}
-    members: Any = typestore().fielddefs[msgtype][1]
-    for name, (node, detail) in members:
-        length = None
-        if node.name in {"ARRAY", "SEQUENCE"}:
-            (element, detail), size = detail
-            node, length = element, size if node.name == "ARRAY" else 0
-        if node.name == "NAME" and length is None:
-            found |= {f"{name}.{path}": leaf for path, leaf in leaves(detail).items()}
-        else:
-            found[name] = Leaf(detail if node.name == "NAME" else detail[0], length)
-    return found
-
-
-class _Layout:
-    """Where everything lies in one message. A cell is an offset and a `struct` code."""
-
-    def __init__(self, msgtype: str, raw: bytes) -> None:
+    def __init__(
+        self,
+        msgtype: str,
+        raw: bytes,
+        definitions: Definitions = INSTALLED,
+        *,
+        start: int = _PREAMBLE,
+        until: str = "",
+    ) -> None:
         if raw[:2] not in (b"\0\0", b"\0\1"):
             raise BadMessage(f"expected a {msgtype} in CDR, got other bytes")
-        self.raw, self.end = raw, _PREAMBLE
+        self.raw, self.end, self.count = raw, start, 0
         self.order = "<" if raw[1] else ">"
         self.shape = {0: 2}  # start and end of the bytes on which the layout depends
         self.numbers: dict[str, tuple[int, str, int]] = {}
         self.strings: dict[str, tuple[int, str]] = {}
         self.names: list[str] = []
         self._places: dict[str, list[int]] = {}
+        self._leaves, self._until = definitions.leaves, until
+        self._name_list = name_list(msgtype, definitions)
         self._walk(msgtype, "")
+
+    def value(self, field: Field) -> Any:
+        """Read a field. A string comes as bytes."""
+        offset, code = self.cell(field)
+        return struct.unpack_from(self.order + code, self.raw, offset)[0]
+
+    def place(self, name: str) -> int:
+        """Return the position of a name among the message's."""
+        if len(places := self._places.get(name, [])) != 1:
+            error = BadMessage if places else NameAbsent
+            raise error(f"expected {name!r} once in `{self._name_list}`, got {self.names[:64]}")
+        return places[0]
 
     def cell(self, field: Field) -> tuple[int, str]:
         """Locate a field."""
         path, element = field
         if path in self.strings:
             return self.strings[path]
+        if path not in self.numbers:
+            raise BadMessage(f"expected `{path}`, but its array is shorter")
         offset, code, count = self.numbers[path]
         if isinstance(element, str):
-            if len(places := self._places.get(element, [])) != 1:
-                error = BadMessage if places else NameAbsent
-                raise error(f"expected {element!r} once in `name`, got {self.names[:64]}")
+            element = self.place(element)
             if count != len(self.names):
                 raise BadMessage(f"expected {len(self.names)} values in `{path}`, got {count}")
-            element = places[0]
         index = element or 0
         if index >= count:
             raise BadMessage(f"expected at least {index + 1} values in `{path}`, got {count}")
         return offset + index * struct.calcsize(code), code
 
     def _walk(self, msgtype: str, prefix: str) -> None:
-        for name, (kind, length) in leaves(msgtype).items():
+        for name, (kind, length, _) in self._leaves(msgtype).items():
             path = prefix + name
             count = 1 if length is None else length or self._length()
+            if path == self._until:
+                self.count = count
+                return
             if kind in CODES:
                 size = struct.calcsize(CODES[kind])
                 self.numbers[path] = self._take(size * count, size), CODES[kind], count
                 continue
-            for _ in range(count):
+            for i in range(count):
                 if kind == "string":
                     self._string(path)
                 else:
-                    self._walk(kind, f"{path}[].")
+                    self._walk(kind, f"{path}[{i}].")
 
     def _string(self, path: str) -> None:
         size = self._length()
         start = self._take(size, 1)
         self.strings[path] = start, f"{max(size - 1, 0)}s"
-        if path == "name":
+        if path == self._name_list:
             self.shape[start - 4] = self.end
             self.names.append(self.raw[start : self.end - 1].decode(errors="replace"))
             self._places.setdefault(self.names[-1], []).append(len(self.names) - 1)
@@ -156,6 +152,12 @@ class _Layout:
         if self.end > len(self.raw):
             raise BadMessage(f"expected at least {self.end} bytes, got {len(self.raw)}")
         return start
+
+
+def name_list(msgtype: str, definitions: Definitions = INSTALLED) -> str:
+    """Return the member that names the places of a type's arrays, or "" if it has none."""
+    leaves = definitions.leaves(msgtype)
+    return next((n for n in NAME_LISTS if n in leaves and leaves[n][:2] == ("string", 0)), "")
 
 
 def nanoseconds(sec: Array, nanosec: Array) -> Array:
@@ -175,10 +177,18 @@ class Decoder:
     If `partial`, a message need list only one of the names that are wanted. The rest read as NaN.
     """
 
-    def __init__(self, msgtype: str, fields: Sequence[Field], *, partial: bool = False) -> None:
+    def __init__(
+        self,
+        msgtype: str,
+        fields: Sequence[Field],
+        definitions: Definitions = INSTALLED,
+        *,
+        partial: bool = False,
+    ) -> None:
         self._msgtype, self._fields, self._partial = msgtype, fields, partial
         self._known: list[tuple[Any, ...]] = []
-        leaves(msgtype)  # load the definitions now, not while the first message waits
+        self._definitions = definitions
+        definitions.leaves(msgtype)  # load them now, not while the first message waits
 
     def decode(self, raw: bytes) -> tuple[Any, ...]:
         """Return the value of each field, or raise BadMessage."""
@@ -193,7 +203,7 @@ class Decoder:
 
         Numbers come as float64, with NaN for a bad message.
         """
-        kinds = [leaves(self._msgtype)[field.path].kind for field in self._fields]
+        kinds = [self._definitions.leaf(self._msgtype, path).kind for path, _ in self._fields]
         columns = [np.full(len(raws), np.nan, float if k in CODES else object) for k in kinds]
         sizes, faults = np.fromiter(map(len, raws), int), []
         for size in np.unique(sizes).tolist():
@@ -203,7 +213,7 @@ class Decoder:
             while len(rows):
                 alike = np.arange(len(rows)) == 0
                 try:
-                    layout = _Layout(self._msgtype, block[0].tobytes())
+                    layout = Layout(self._msgtype, block[0].tobytes(), self._definitions)
                     shape = np.concatenate([np.arange(*span) for span in layout.shape.items()])
                     alike = (block[:, shape] == block[0, shape]).all(axis=1)
                     cells, same = self._cells(layout), block[alike]
@@ -216,7 +226,7 @@ class Decoder:
                 rows, block = rows[rest], block[rest]
         return columns, faults
 
-    def _cells(self, layout: _Layout) -> dict[int, tuple[int, str]]:
+    def _cells(self, layout: Layout) -> dict[int, tuple[int, str]]:
         """Locate the fields that the message has, by their position."""
         named = {name for _, name in self._fields if isinstance(name, str)}
         absent = named - {*layout.names} if self._partial else set()
@@ -224,7 +234,7 @@ class Decoder:
         return {i: layout.cell(f) for i, f in enumerate(self._fields) if f.element not in absent}
 
     def _compile(self, raw: bytes) -> tuple[Any, ...]:
-        layout = _Layout(self._msgtype, raw)
+        layout = Layout(self._msgtype, raw, self._definitions)
         found = self._cells(layout)
         wanted = [*found.values()]
         shape = [(start, f"{end - start}s") for start, end in layout.shape.items()]
@@ -244,47 +254,67 @@ class Decoder:
         return len(raw), unpack, shape_of, shape_of(unpack(raw)), values_of
 
 
-def serialise(msgtype: str, members: Mapping[str, Any]) -> bytes:
+def serialise(
+    msgtype: str, members: Mapping[str, Any], definitions: Definitions = INSTALLED
+) -> bytes:
     """Serialise a message from some of its members by dotted path. The rest are zero or empty."""
-    raw = bytearray(b"\0\1\0\0")
+    raw, counts = bytearray(b"\0\1\0\0"), dict[str, int]()  # of the arrays of messages
+    for path in members:
+        for index in INDEX.finditer(path):
+            array = path[: index.start()]
+            counts[array] = max(counts.get(array, 0), int(index[1]) + 1)
 
     def put(code: str, values: Sequence[Any]) -> None:
         if len(values):
             padding = -(len(raw) - _PREAMBLE) % struct.calcsize(code)
             raw.extend(struct.pack(f"<{padding}x{len(values)}{code}", *values))
 
-    for path, (kind, length) in leaves(msgtype).items():
-        blank = "" if kind == "string" else 0
-        values = [members.get(path, blank)] if length is None else members.get(path, ())
-        values = [*values, *[blank] * ((length or 0) - len(values))]
-        if length == 0:
-            put("I", [len(values)])
-        if kind in CODES:
-            put(CODES[kind], values)
-            continue
-        for text in values:
-            put("I", [len(text.encode()) + 1])
-            raw.extend(text.encode() + b"\0")
+    def put_message(msgtype: str, prefix: str) -> None:
+        for name, (kind, length, _) in definitions.leaves(msgtype).items():
+            path, blank = prefix + name, "" if kind == "string" else 0
+            values = [members.get(path, blank)] if length is None else members.get(path, ())
+            values = [*values, *[blank] * ((length or counts.get(path, 0)) - len(values))]
+            if length == 0:
+                put("I", [len(values)])
+            if kind in CODES:
+                put(CODES[kind], values)
+            elif kind == "string":
+                for text in values:
+                    put("I", [len(text.encode()) + 1])
+                    raw.extend(text.encode() + b"\0")
+            else:
+                for i in range(len(values)):
+                    put_message(kind, f"{path}[{i}].")
+
+    put_message(msgtype, "")
     return bytes(raw)
 
 
 class Encoder:
     """Writes messages that differ only in some numeric fields. `members` gives the rest.
 
-    Arrays are made as long as the fields need, and `name` lists the names that they use.
+    Arrays are made as long as the fields need, and the message lists the names that they use.
     """
 
     def __init__(
-        self, msgtype: str, fields: Sequence[Field], members: Mapping[str, Any] | None = None
+        self,
+        msgtype: str,
+        fields: Sequence[Field],
+        members: Mapping[str, Any] | None = None,
+        definitions: Definitions = INSTALLED,
     ) -> None:
-        names = list(dict.fromkeys(name for _, name in fields if isinstance(name, str)))
-        members = {"name": names, **(members or {})} if names else dict(members or {})
+        members = dict(members or {})
+        if names := list(dict.fromkeys(name for _, name in fields if isinstance(name, str))):
+            members.setdefault(name_list(msgtype, definitions), names)
         for path, element in fields:
-            size = len(names) if isinstance(element, str) else 0 if element is None else element + 1
-            if size > len(members.get(path, ()) if size else ()):
-                members[path] = [0] * size
-        raw = serialise(msgtype, members)
-        layout = _Layout(msgtype, raw)
+            if element is None:
+                members.setdefault(path, 0)
+            else:
+                size = len(names) if isinstance(element, str) else element + 1
+                given = members.get(path, ())
+                members[path] = [*given, *[0] * (size - len(given))]
+        raw = serialise(msgtype, members, definitions)
+        layout = Layout(msgtype, raw, definitions)
         cells = sorted((*layout.cell(field), i) for i, field in enumerate(fields))
         form, end, order, between = "<", 0, [], list[bytes]()
         for offset, code, i in cells:

@@ -1,23 +1,31 @@
 """The wiring file: the topic and field of each of a problem's values on a robot."""
 
+import dataclasses
+import logging
 import os
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any
 
 import pydantic
 
 from vdp_control.errors import InputError, unknown_name
-from vdp_control.messages.cdr import CODES, FRAME, JOINT_STATE, Field, leaves, typestore
+from vdp_control.messages.cdr import FRAME, JOINT_STATE, Field
+from vdp_control.messages.definitions import (
+    INSTALLED,
+    Definitions,
+    UndefinedType,
+    installed_types,
+    typestore,
+)
+from vdp_control.messages.leads import Lead, attach, fixed_members, is_waypoint
+from vdp_control.messages.wire import TOPIC_KEYS, Wire
 from vdp_control.problem.problem import Problem
 from vdp_control.reading.documents import read_yaml, validate
-from vdp_control.reading.fields import Finite, Section, Whole
+from vdp_control.reading.fields import Section
 from vdp_control.reading.files import bundled
 
-ANGLES = ("roll", "pitch", "yaw")
-MAX_INDEX = 9999
-_PACKAGES = ("std_msgs", "geometry_msgs", "sensor_msgs", "nav_msgs")
+_PACKAGES = ("std_msgs", "geometry_msgs", "sensor_msgs", "nav_msgs", "trajectory_msgs")
 _USUAL_TYPES = "JointState, Odometry, Imu, Twist, TwistStamped, Float64, Float64MultiArray"
 _STANDARD = {
     "states": "state",
@@ -26,17 +34,6 @@ _STANDARD = {
     "signals": "signals",
     "sensors": "sensors",
 }
-
-
-@dataclass(frozen=True)
-class Lead:
-    """One value of the problem, which is `scale` times a message's field, plus `offset`."""
-
-    name: str
-    slot: int  # its position in x, ref, u, the signals or the sensors
-    field: Field  # the path can be one of ANGLES
-    scale: float
-    offset: float
 
 
 @dataclass(frozen=True)
@@ -53,6 +50,47 @@ class Port:
     """Whether it is one of our own topics, rather than a driver's."""
     partial: bool = False
     """Whether a message may leave some of the names out, as one of sensors may."""
+    section: str = ""
+    timeout: float | None = None
+    """Seconds without a message that are a fault."""
+    speed: float | None = None
+    """At which a Path with no times is followed."""
+    max_lead: float | None = None
+    """How far along such a Path the reference may be ahead of the robot."""
+    fixed: dict[Field, Any] = dataclasses.field(default_factory=dict, compare=False)
+    """The members of a command that never change."""
+    definitions: Definitions = dataclasses.field(default=INSTALLED, compare=False)
+    unusable: InputError | None = dataclasses.field(default=None, compare=False)
+    """Why its fields were not found in this computer's definitions. A bag's may yet have them."""
+
+    @property
+    def has_waypoints(self) -> bool:
+        """Whether each message is a whole path or trajectory."""
+        return is_waypoint(self.leads[0].wire, self.msgtype, self.section)
+
+    def defined_by(self, definitions: Definitions) -> "Port":
+        """Return the port with its fields looked up in `definitions`, or raise InputError."""
+        leads, fixed = [], dict[Field, Any]()
+        for lead in self.leads:
+            try:
+                leads.append(attach(lead, self.msgtype, self.section, definitions))
+                fixed |= fixed_members(lead.wire, self.msgtype, definitions)
+                if lead.wire.frame and FRAME.path not in definitions.leaves(self.msgtype):
+                    raise InputError(f"remove `frame`: a {lead.wire.type} has no header")
+                if is_waypoint(lead.wire, self.msgtype, self.section) != self.has_waypoints:
+                    raise InputError(f"follow all of {self.topic}, or take single points from it")
+            except InputError as error:
+                raise type(error)(f"{self.section}.{lead.name}: {error}") from None
+        return replace(
+            self, leads=tuple(leads), fixed=fixed, definitions=definitions, unusable=None
+        )
+
+    def check_usable(self) -> None:
+        """Raise InputError unless the port's fields have been found."""
+        if self.unusable:
+            advice = "; install its package and source the workspace, or use a bag that defines it"
+            is_absent = isinstance(self.unusable, UndefinedType)
+            raise InputError(f"wiring of {self.topic}: {self.unusable}{advice * is_absent}")
 
     @property
     def names(self) -> list[str]:
@@ -79,36 +117,6 @@ class Wiring:
     def readings(self) -> tuple[Port, ...]:
         """What a controller listens to: the sensors or, if there are none, the states."""
         return self.sensors or self.states
-
-
-class Wire(Section):
-    """One entry of a wiring file."""
-
-    never_blank = ("scale", "offset", "joint", "field", "frame")
-
-    topic: str = ""
-    type: str = ""
-    field: str = ""
-    joint: str = ""
-    index: Annotated[Whole, pydantic.Field(ge=0, le=MAX_INDEX)] | None = None
-    scale: Finite = 1.0
-    offset: Finite = 0.0
-    shared: bool = False
-    frame: Annotated[str, pydantic.Field(max_length=255)] = ""
-    constant: Finite | None = None
-
-    @pydantic.model_validator(mode="after")
-    def _is_complete(self) -> Self:
-        if self.constant is not None:
-            if self.model_fields_set != {"constant"}:
-                raise InputError("a constant takes no other key")
-        elif not self.topic or not self.type:
-            raise InputError("give `topic` and `type`, as in {topic: /speed, type: Float64}")
-        elif not re.fullmatch(r"(~?/)?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", self.topic, re.ASCII):
-            raise InputError(f"topic: {self.topic!r} is not a ROS name such as /robot/odom")
-        if not self.scale:
-            raise InputError("scale: must not be 0")
-        return self
 
 
 class WiringFile(Section):
@@ -146,7 +154,14 @@ def is_wiring(content: dict[str, Any]) -> bool:
 def check_wiring(content: dict[str, Any], source: str) -> WiringFile:
     """Check all of a wiring file but that its names are a problem's."""
     file = validate(WiringFile, content, source)
-    _connect(file, source, file)
+    wiring = _connect(file, source, file)
+    for port in (port for section in _STANDARD for port in getattr(wiring, section)):
+        if isinstance(port.unusable, UndefinedType):
+            logging.getLogger(__name__).warning(
+                "%s: %s, so the fields of %s are not checked", source, port.unusable, port.topic
+            )
+        elif port.unusable:
+            raise InputError(f"{source}: {port.unusable}")
     return file
 
 
@@ -161,7 +176,7 @@ def _connect(file: WiringFile, source: object, named: Problem | WiringFile) -> W
                 f"{', '.join(names['sensors'])} under `sensors:`, in place of the states"
             )
         ports = [
-            _ports(section, getattr(file, section), names[section], estimated)
+            _ports(section, getattr(file, section), _boxes(named, section), estimated)
             for section in _STANDARD
         ]
         types: dict[str, str] = {}
@@ -177,14 +192,20 @@ def _connect(file: WiringFile, source: object, named: Problem | WiringFile) -> W
     return Wiring(*ports, *constants)  # type: ignore[arg-type]
 
 
-def orientation_of(msgtype: str) -> str | None:
-    """Return the path, with its last dot, of the quaternion in a type, if it has one."""
-    paths = (path for path in leaves(msgtype) if path.rpartition(".")[2] == "w")
-    return next((path.removesuffix("w") for path in paths), None)
+def _boxes(named: Problem | WiringFile, section: str) -> dict[str, tuple[float, float] | None]:
+    """Return the range of each name in a section or, for an input, its limits, where known."""
+    key = "limits" if section == "inputs" else "range"
+    entries = getattr(named, section)
+    if section == "sensors" and isinstance(named, Problem):  # that of the state which it measures
+        entries = {name: named.states.get(s.formula.text.strip()) for name, s in entries.items()}
+    return {name: getattr(entry, key, None) for name, entry in entries.items()}
 
 
 def _ports(
-    section: str, wires: dict[str, Wire], names: tuple[str, ...], estimated: tuple[str, ...]
+    section: str,
+    wires: dict[str, Wire],
+    names: dict[str, tuple[float, float] | None],
+    estimated: tuple[str, ...],
 ) -> tuple[Port, ...]:
     standard = not wires
     slots = {n: i for i, n in enumerate(names) if section != "signals" or n not in estimated}
@@ -195,71 +216,61 @@ def _ports(
         if name not in names:
             raise InputError(f"{section}: {unknown_name(section[:-1], name, names)}")
     groups: dict[tuple[str, str, str], list[Lead]] = {}
-    frames: dict[str, str] = {}
-    taken: dict[tuple[str, Field], str] = {}
+    stated: dict[str, dict[str, Any]] = {}
     for name, slot in slots.items():
         if name not in wires:
             raise InputError(f"{section}: {name!r} is missing; add its topic and type")
         wire = wires[name]
         try:
+            wire.check_section(section)
             if wire.constant is not None:
-                if section not in ("references", "signals"):
-                    raise InputError("only a reference or a signal can be a constant")
                 continue
             msgtype = _message_type(wire.type)
-            field = _field(wire, msgtype, name, is_input=section == "inputs")
-            if section == "inputs" and taken.setdefault((wire.topic, field), name) != name:
-                raise InputError(f"{taken[wire.topic, field]!r} already goes to this field")
-            if wire.frame and FRAME.path not in leaves(msgtype):
-                raise InputError(f"remove `frame`: a {wire.type} has no header")
-            if wire.frame and frames.setdefault(wire.topic, wire.frame) != wire.frame:
-                raise InputError(f"frame: {wire.topic} is already in {frames[wire.topic]!r}")
+            for key in wire.model_fields_set & TOPIC_KEYS:
+                value = getattr(wire, key)
+                earlier = stated.setdefault(wire.topic, {}).setdefault(key, value)
+                if earlier != value:
+                    raise InputError(f"{key}: {wire.topic} already has the {key} {earlier!r}")
         except InputError as error:
             raise InputError(f"{section}.{name}: {error}") from None
-        key = wire.topic, msgtype, str(field.element) if wire.shared else ""
-        groups.setdefault(key, []).append(Lead(name, slot, field, wire.scale, wire.offset))
-    partial = standard and section == "sensors"
-    return tuple(
-        Port(topic, msgtype, tuple(leads), bool(joint), frames.get(topic, ""), standard, partial)
+        group = wire.topic, msgtype, (wire.joint or name) if wire.shared else ""
+        groups.setdefault(group, []).append(Lead(name, slot, wire, names[name]))
+    shared = {"standard": standard, "partial": standard and section == "sensors"}
+    ports = tuple(
+        _defined(Port(topic, msgtype, tuple(leads), bool(joint), section=section, **options))
         for (topic, msgtype, joint), leads in groups.items()
+        for options in [shared | stated.get(topic, {})]
     )
+    taken: dict[tuple[str, Field], str] = {}
+    for port in ports if section == "inputs" else ():
+        for lead in () if port.unusable else port.leads:
+            if (other := taken.setdefault((port.topic, lead.field), lead.name)) != lead.name:
+                raise InputError(f"inputs.{lead.name}: {other!r} already goes to this field")
+    return ports
+
+
+def _defined(port: Port) -> Port:
+    """Look up a port's fields. Outside the standard types, a bag may know better than we do."""
+    try:
+        return port.defined_by(INSTALLED)
+    except InputError as error:
+        if port.msgtype in typestore().fielddefs:
+            raise
+        return replace(port, unusable=error)
 
 
 def _message_type(text: str) -> str:
     """Accept Twist, geometry_msgs/Twist and geometry_msgs/msg/Twist."""
-    known = [name for name in typestore().fielddefs if name.startswith(_PACKAGES)]
-    short = {name.rpartition("/")[2]: name for name in known}
-    name = short.get(text.rpartition("/")[2], "")
-    if name and text in (name, name.replace("/msg/", "/"), name.rpartition("/")[2]):
-        return name
-    complaint = unknown_name("type", text, [name] if name else short).partition(";")[0]
-    raise InputError(f"{complaint}; use {_USUAL_TYPES} or another of {', '.join(_PACKAGES)}")
-
-
-def _field(wire: Wire, msgtype: str, name: str, *, is_input: bool) -> Field:
-    kinds = ("float32", "float64") if is_input else CODES
-    lengths = {
-        path: leaf.length
-        for path, leaf in leaves(msgtype).items()
-        if leaf.kind in kinds and not path.startswith(("header.", "layout."))
-    }
-    if orientation_of(msgtype) is not None and not is_input:
-        lengths |= dict.fromkeys(ANGLES)
-    by_joint = msgtype == JOINT_STATE
-    usual = ("effort" if is_input else "position") if by_joint else "data"
-    path = wire.field or usual
-    if path not in lengths:
-        if not wire.field:
-            raise InputError(f"give `field`, one of: {', '.join(lengths) or 'none'}")
-        raise InputError(unknown_name("field", path, lengths))
-    if not by_joint and (wire.joint or wire.shared):
-        raise InputError("`joint` and `shared` are for a JointState only")
-    length = lengths[path]
-    if by_joint or length is None:
-        if wire.index is not None:
-            raise InputError(f"remove `index`: {'use `joint`' if by_joint else 'this is no array'}")
-        return Field(path, (wire.joint or name) if by_joint else None)
-    last = length - 1 if length else MAX_INDEX
-    if wire.index is None or wire.index > last:
-        raise InputError(f"{path!r} is an array: give `index`, from 0 to {last}")
-    return Field(path, wire.index)
+    package, _, name = text.replace("/msg/", "/").rpartition("/")
+    if package.isidentifier() and name.isidentifier() and package not in _PACKAGES:
+        return f"{package}/msg/{name}"
+    found = installed_types(name=name) if name.isidentifier() else set()
+    usual = {msgtype for msgtype in found if msgtype.partition("/")[0] in _PACKAGES}
+    fitting = sorted(found & {f"{package}/msg/{name}"} if package else usual or found)
+    if len(fitting) == 1:
+        return fitting[0]
+    if fitting:
+        raise InputError(f"type: {text!r} could be {' or '.join(fitting)}; give its package")
+    short = [known.rpartition("/")[2] for each in _PACKAGES for known in installed_types(each)]
+    complaint = unknown_name("type", text, sorted(found or short)).partition(";")[0]
+    raise InputError(f"{complaint}; use {_USUAL_TYPES}, or any other as package/Type")

@@ -5,6 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Self
@@ -14,6 +15,7 @@ import zstandard
 from tqdm import tqdm
 
 from vdp_control.errors import InputError
+from vdp_control.messages.definitions import Definitions, carried
 from vdp_control.recording.mcap_file import McapFile
 from vdp_control.recording.sqlite_file import SqliteFile
 from vdp_control.recording.storage import LARGEST_MESSAGE, Message, Storage, Topic
@@ -47,7 +49,7 @@ class Bag:
         self.topics: dict[str, Topic] = {}
         for storage in self._storages:
             for name, topic in storage.topics.items():
-                self.topics.setdefault(name, Topic(topic.msgtype)).count += topic.count
+                self.topics.setdefault(name, replace(topic, count=0)).count += topic.count
 
     def __enter__(self) -> Self:
         return self
@@ -107,6 +109,14 @@ class Bag:
             f"of type {msgtype}{' (it was cut short)' if self.cut_short else ''}.{advice} "
             + ("\n".join(["It has:", *listed]) if listed else "It has no topics.")
         )
+
+    def definitions(self, topic: str) -> Definitions:
+        """Return the definitions by which to read a topic: the bag's own, where it has them."""
+        content = self.topics[topic]
+        try:
+            return carried(content.msgtype, content.encoding, content.definition)
+        except InputError as error:
+            raise InputError(f"{self.path}: cannot read {topic}: {error}") from error
 
     def _find_files(self) -> list[Path]:
         if not self.path.exists():

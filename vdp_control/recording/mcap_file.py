@@ -11,6 +11,7 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -20,10 +21,11 @@ import zstandard
 from mcap.data_stream import ReadDataStream
 from mcap.exceptions import McapError
 from mcap.opcode import Opcode
-from mcap.records import Channel, Schema
+from mcap.records import Channel
 from mcap.writer import MCAP0_MAGIC
 
 from vdp_control.errors import InputError
+from vdp_control.messages.definitions import MAX_TEXT
 from vdp_control.recording.storage import LARGEST_MESSAGE, Message, Topic
 
 _RECORD = struct.Struct("<BQ")  # opcode, length
@@ -52,7 +54,7 @@ class McapFile:
 
     def __init__(self, path: Path) -> None:
         self._path, self._size = path, path.stat().st_size
-        self._schemas: dict[int, str] = {}
+        self._schemas: dict[int, Topic] = {}
         self._channels: dict[int, Channel] = {}
         self._counts: Counter[int] = Counter()
         self._indexes: dict[int, dict[int, tuple[int, int]]] = {}  # chunk: channel: start, length
@@ -63,7 +65,7 @@ class McapFile:
             self._survey(file)
         self.topics: dict[str, Topic] = {}
         for key, channel in self._channels.items():
-            topic = Topic(self._schemas.get(channel.schema_id, "unknown"))
+            topic = replace(self._schemas.get(channel.schema_id, Topic("unknown")))
             self.topics.setdefault(channel.topic, topic).count += self._counts[key]
 
     def messages(self, topics: Collection[str]) -> Iterator[Message]:
@@ -111,8 +113,10 @@ class McapFile:
             content = stream.read(min(record.end - record.start, LARGEST_MESSAGE))
             data = ReadDataStream(io.BytesIO(content))
             if record.opcode == Opcode.SCHEMA:
-                schema = Schema.read(data)
-                self._schemas[schema.id] = schema.name
+                key, name = data.read2(), data.read_prefixed_string()
+                encoding = data.read_prefixed_string()
+                text = data.read(min(data.read4(), MAX_TEXT + 1)).decode(errors="replace")
+                self._schemas[key] = Topic(name, 0, encoding, text)
             else:
                 channel = Channel.read(data)
                 self._channels[channel.id] = channel

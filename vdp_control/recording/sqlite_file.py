@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from vdp_control.errors import InputError
+from vdp_control.messages.definitions import MAX_TEXT
 from vdp_control.recording.storage import LARGEST_MESSAGE, Message, Topic
 
 SIDE_FILES = ("-wal", "-journal")
@@ -29,7 +30,8 @@ class SqliteFile:
         try:
             with self._connect() as database:
                 listed = "SELECT name FROM sqlite_master WHERE type = 'table'"
-                if not {("topics",), ("messages",)} <= {*database.execute(listed)}:
+                tables = {name for (name,) in database.execute(listed)}
+                if not {"topics", "messages"} <= tables:
                     raise InputError(
                         "it is not a bag: the tables of topics and messages are absent"
                     )
@@ -37,7 +39,11 @@ class SqliteFile:
         except sqlite3.Error as error:
             raise InputError(str(error)) from error
         self._names = {key: str(name) for key, name, _ in rows}
-        self.topics = {str(name): Topic(str(msgtype)) for _, name, msgtype in rows}
+        stored = self._definitions() if "message_definitions" in tables else {}
+        self.topics = {
+            str(name): Topic(str(msgtype), 0, *stored.get(str(msgtype), ("", "")))
+            for _, name, msgtype in rows
+        }
         counts = Counter(self._rows("SELECT topic_id FROM messages"))  # count(*) fails as a whole
         for key, name in self._names.items():
             self.topics[name].count += counts[key,]
@@ -52,6 +58,18 @@ class SqliteFile:
         )
         for key, time, raw in self._rows(query, keys):
             yield self._names[key], time or 0, raw
+
+    def _definitions(self) -> dict[str, tuple[str, str]]:
+        """Return the encoding and the text of each type's definition."""
+        query = (
+            "SELECT topic_type, encoding, "
+            f"substr(CAST(encoded_message_definition AS BLOB), 1, {MAX_TEXT + 1}) "
+            "FROM message_definitions"
+        )
+        return {
+            str(msgtype): (str(encoding), (text or b"").decode(errors="replace"))
+            for msgtype, encoding, text in self._rows(query)
+        }
 
     def _rows(self, query: str, arguments: Collection[int] = ()) -> Iterator[tuple[Any, ...]]:
         try:

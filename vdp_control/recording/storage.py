@@ -1,7 +1,7 @@
 """What the readers of MCAP and SQLite files have in common."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
 
 Message: TypeAlias = tuple[str, int, bytes]
@@ -12,10 +12,13 @@ LARGEST_MESSAGE = 16 * 2**20  # bytes, on the topics that are read; others may b
 
 @dataclass
 class Topic:
-    """A topic's type and its number of messages."""
+    """A topic's type, its number of messages, and the type's definition if the bag has it."""
 
     msgtype: str
     count: int = 0
+    encoding: str = field(default="", compare=False)
+    """Of the definition: ros2msg or ros2idl."""
+    definition: str = field(default="", compare=False, repr=False)
 
 
 class Storage(Protocol):

@@ -53,7 +53,7 @@ def read_streams(bag: Bag, placed: Sequence[tuple[Port, int]], progress: bool) -
     """Read each port, whose slots count from the column that is given with it."""
     ports = [port for port, _ in placed]
     topics = [bag.find(port.topic, port.msgtype) for port in ports]
-    readers = [PortReader(port) for port in ports]
+    readers = [_reader(bag, topic, port) for topic, port in zip(topics, ports, strict=True)]
     stores = [[array(code) for code in "qqqd"] for _ in ports]  # the arrays of a Stream
     causes, done = [""] * len(ports), 0
     for batch in bag.batches(set(topics), progress=progress):
@@ -79,6 +79,14 @@ def read_streams(bag: Bag, placed: Sequence[tuple[Port, int]], progress: bool) -
     if all((np.diff(stream.arrivals) >= 0).all() for stream in streams):
         return [replace(stream, places=stream.arrivals) for stream in streams]
     return streams
+
+
+def _reader(bag: Bag, topic: str, port: Port) -> PortReader:
+    definitions = bag.definitions(topic)
+    try:
+        return PortReader(port.defined_by(definitions))
+    except InputError as error:
+        raise InputError(f"{bag.path}: {error}") from error
 
 
 def between_restarts(
