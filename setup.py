@@ -58,6 +58,7 @@ setup(
             "ros-sensor-msgs",
             "ros-std-msgs",
             "ros-std-srvs",
+            "ros-trajectory-msgs",
         ],
         "train": TRAIN,
         "paper": [*TRAIN, "torch"],

@@ -17,12 +17,15 @@ from vdp_control.control.compensation import Compensator
 from vdp_control.control.controller import Controller, Outcome, Status
 from vdp_control.control.estimation import CONVERGING, TRACKING
 from vdp_control.control.feeds import SILENT_STEPS, Feed, Order
+from vdp_control.control.guidance import Guide
 from vdp_control.control.readings import Readings
 from vdp_control.control.settings import LoopSettings
 from vdp_control.control.slew import SlewLimiter
 from vdp_control.control.slots import EARLY, Slots
 from vdp_control.control.staging import Stager
 from vdp_control.control.timeline import Timeline
+from vdp_control.control.timeouts import Timeouts
+from vdp_control.control.waypoints import Waypoints
 from vdp_control.errors import InputError
 from vdp_control.problem.instrumenting import with_sensors_of
 from vdp_control.problem.problem import Problem
@@ -69,6 +72,8 @@ class Loop:
     Attributes:
         fault: why the controller is not in command, or "" when all is well.
         deadline: the real seconds that a step lasts. Raise it for a slow simulator.
+        guides: add one for each source of paths or trajectories.
+        timeouts: tell it of each message of a topic that has one.
     """
 
     def __init__(
@@ -89,6 +94,7 @@ class Loop:
         self._z = np.full(problem.nz, np.nan)
         self.u_prev = problem.layout.u_prev.of(self._z)
         self._readings = Readings(problem) if problem.sensors else None
+        self.guides, self.timeouts = list[Guide](), Timeouts()
         self._install(controller)
         self._cells: Any = self._z.data  # after a sleep, far quicker to write than through numpy
         self.u_prev[:] = assigned_vector(
@@ -130,6 +136,8 @@ class Loop:
         self._slew = SlewLimiter(problem) if has_rates else None
         self.controller, self.problem = controller, problem
         self.stager = Stager(problem, self._input)
+        for guide in self.guides:
+            guide.problem = problem
         controller.reset()
 
     def on_state(
@@ -158,7 +166,7 @@ class Loop:
         if source is self._lead:
             if order is Order.RESTART:
                 self._slots.restart()
-                self._forget_schedules()
+                self._forget_schedules(restarted=True)
                 self.controller.reset()
             self._stamp, self._pending = stamp, self._slots.is_open(stamp, source.gap)
             for timeline in self._timelines:
@@ -202,7 +210,13 @@ class Loop:
         self.signals.give(values, positions, stamp, self._stamp)
         return self._respond(self._lead.heard) if self.lockstep else None
 
-    def _forget_schedules(self) -> None:
+    def on_waypoints(self, guide: Guide, waypoints: Waypoints) -> None:
+        """Take a path or a trajectory for one of `guides`. Raises InputError for one to drop."""
+        guide.give(waypoints, self._stamp)
+
+    def _forget_schedules(self, *, restarted: bool = False) -> None:
+        for guide in self.guides:
+            guide.interrupt(restarted=restarted)
         for timeline in self._timelines:
             timeline.forget_schedule()
 
@@ -228,6 +242,7 @@ class Loop:
     def warnings(self) -> list[str]:
         """Say what is amiss but is no fault."""
         waits = [each.next_stamp - each.lead - self._stamp for each in self._timelines]
+        waits += [guide.start - self._stamp for guide in self.guides]
         ahead = max(waits, default=0) * 1e-9 if self._stamp else 0
         cases = [
             (
@@ -255,14 +270,17 @@ class Loop:
         if self.lockstep or not self.enabled or self._lacking():
             return math.inf
         heard = min(source.heard for source in self._watched)
-        return max(heard + SILENT_STEPS * self.problem.step, self._repeat_at)
+        due = min(heard + SILENT_STEPS * self.problem.step, self.timeouts.due)
+        return max(due, self._repeat_at)
 
     def check(self, now: float) -> Answer | None:
-        """The watchdog: once a step, return the safe command while a state topic is silent."""
+        """The watchdog: once a step, return the safe command while a topic is silent."""
         if now < self.next_check:
             return None
         self._repeat_at = now + self.problem.step
-        return self.safe(min(self._watched, key=lambda s: s.heard).why_silent(now))
+        source = min(self._watched, key=lambda s: s.heard)
+        is_silent = now >= source.heard + SILENT_STEPS * self.problem.step
+        return self.safe(source.why_silent(now) if is_silent else self.timeouts.fault)
 
     def _respond(self, now: float) -> Answer | None:
         if not (self._pending and self.enabled) or self._lacking():
@@ -273,6 +291,9 @@ class Loop:
             if source.fault:
                 self._take_slot()
                 return self.safe(source.fault)
+        if now >= self.timeouts.due:
+            self._take_slot()
+            return self.check(now)
         if self._others and (self.awaited or any(map(self._is_imminent, self._others))):
             return None
         return self._command(now, follows=self._take_slot() and self._follows)
@@ -292,6 +313,8 @@ class Loop:
         compensator = self.compensator
         if compensator and (code := self._observe(compensator, now, follows)) != TRACKING:
             return self._wait() if code == CONVERGING else self.safe(compensator.fault(code))
+        for guide in self.guides:
+            guide.write(self._input, self._stamp, self._delay)
         self.stager()
         z = self._input.copy()
         u = self.controller(*self._arguments)
@@ -382,7 +405,8 @@ class Loop:
     def disable(self) -> Answer | None:
         """Return the safe command. After it the loop only listens.
 
-        Whatever waits for its stamp is dropped, and each topic's present lag becomes its usual one.
+        Whatever waits for its stamp is dropped, as is the rest of a trajectory, and each topic's
+        present lag becomes its usual one.
         """
         answer = self.safe("disabled")
         if self.enabled:

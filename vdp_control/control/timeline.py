@@ -41,7 +41,7 @@ class Timeline:
         if self._scheduled and (stamp or present):
             self._supersede(positions, max(stamp, present))
         if stamp <= present:
-            self._set(positions, values)
+            self.put(positions, values)
         elif len(self._scheduled) < MAX_SCHEDULED:
             insort(self._scheduled, (stamp, positions, list(values)), key=itemgetter(0))
         else:
@@ -61,7 +61,7 @@ class Timeline:
     def advance(self, stamp: int) -> None:
         """Put in force the values whose time has come."""
         while self._scheduled and self._scheduled[0][0] <= stamp:
-            self._set(*self._scheduled.pop(0)[1:])
+            self.put(*self._scheduled.pop(0)[1:])
 
     def forget_schedule(self) -> None:
         """Drop the values that wait."""
@@ -89,7 +89,8 @@ class Timeline:
             rows += row
         return rows
 
-    def _set(self, positions: Sequence[int], values: Sequence[float]) -> None:
+    def put(self, positions: Sequence[int], values: Sequence[float]) -> None:
+        """Put values in force at once."""
         self.values = self.values.copy()  # earlier answers hold the old list
         for i, value in zip(positions, values, strict=True):
             self.values[i] = float(value)

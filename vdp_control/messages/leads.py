@@ -46,6 +46,15 @@ class Lead:
         return self.wire.offset
 
     @property
+    def position_axis(self) -> int | None:
+        """0, 1 or 2 if its field is the x, y or z of a position."""
+        path, element = self.field
+        if path.rpartition(".")[2] == "position" and element in (0, 1, 2):  # as PX4 has it
+            return int(element)
+        found = re.search(r"(?:^|\.)(?:position|point|translation)\.([xyz])$", path)
+        return "xyz".index(found[1]) if found else None
+
+    @property
     def field_range(self) -> list[float]:
         """`box` in the units of the field, or nothing."""
         return sorted((value - self.offset) / self.scale for value in self.box or ())
@@ -111,16 +120,8 @@ def attach(lead: Lead, msgtype: str, section: str, definitions: Definitions) -> 
     def within(*fields: Field) -> tuple[Field, ...]:
         return tuple(Field(prefix + path, element) for path, element in fields)
 
-    return Lead(
-        lead.name,
-        lead.slot,
-        wire,
-        lead.box,
-        *within(field),
-        within(*quaternion),
-        within(*vector),
-        part,
-    )
+    [field], quaternion, vector = within(field), within(*quaternion), within(*vector)
+    return replace(lead, field=field, quaternion=quaternion, vector=vector, part=part)
 
 
 def fixed_members(wire: Wire, msgtype: str, definitions: Definitions) -> dict[Field, Any]:

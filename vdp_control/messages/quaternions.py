@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from vdp_control.messages.cdr import Field
 from vdp_control.messages.definitions import Leaf
@@ -52,14 +52,20 @@ def on_side_of(other: Sequence[float], q: Sequence[float]) -> Sequence[float]:
     return q if w * other[0] + x * other[1] + y * other[2] + z * other[3] >= 0 else (-w, -x, -y, -z)
 
 
-def to_angles(q: Sequence[float]) -> tuple[float, float, float]:
+def to_angles(q: Sequence[float]) -> tuple[float, ...]:
     """Return roll, pitch and yaw. The quaternion need not have unit length."""
+    return tuple(math.atan2(*pair) for pair in angle_tangents(q))
+
+
+def angle_tangents(q: Any) -> tuple[tuple[Any, Any], ...]:
+    """Return the two arguments of atan2 for each of ANGLES. The components can be arrays."""
     w, x, y, z = q
     norm = w * w + x * x + y * y + z * z
+    sine, cosine = 2 * (w * x + y * z), norm - 2 * (x * x + y * y)
     return (
-        math.atan2(2 * (w * x + y * z), norm - 2 * (x * x + y * y)),
-        math.asin(min(1, max(-1, 2 * (w * y - z * x) / norm))),
-        math.atan2(2 * (w * z + x * y), norm - 2 * (y * y + z * z)),
+        (sine, cosine),
+        (2 * (w * y - z * x), (sine * sine + cosine * cosine) ** 0.5),
+        (2 * (w * z + x * y), norm - 2 * (y * y + z * z)),
     )
 
 

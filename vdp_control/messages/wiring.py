@@ -235,18 +235,17 @@ def _ports(
             raise InputError(f"{section}.{name}: {error}") from None
         group = wire.topic, msgtype, (wire.joint or name) if wire.shared else ""
         groups.setdefault(group, []).append(Lead(name, slot, wire, names[name]))
-    shared = {"standard": standard, "partial": standard and section == "sensors"}
-    ports = tuple(
-        _defined(Port(topic, msgtype, tuple(leads), bool(joint), section=section, **options))
-        for (topic, msgtype, joint), leads in groups.items()
-        for options in [shared | stated.get(topic, {})]
-    )
+    ports = []
+    for (topic, msgtype, joint), leads in groups.items():
+        port = Port(topic, msgtype, tuple(leads), bool(joint), **stated.get(topic, {}))
+        partial = standard and section == "sensors"
+        ports.append(_defined(replace(port, section=section, standard=standard, partial=partial)))
     taken: dict[tuple[str, Field], str] = {}
     for port in ports if section == "inputs" else ():
         for lead in () if port.unusable else port.leads:
             if (other := taken.setdefault((port.topic, lead.field), lead.name)) != lead.name:
                 raise InputError(f"inputs.{lead.name}: {other!r} already goes to this field")
-    return ports
+    return tuple(ports)
 
 
 def _defined(port: Port) -> Port:

@@ -124,11 +124,20 @@ class BaseNode(Generic[Parameters]):
 
 def message_type(port: Port) -> Any:
     """Return the class of a port's messages."""
-    package, _, name = port.msgtype.split("/")
+    port.check_usable()
+    try:
+        return message_class(port.msgtype)
+    except InputError as error:
+        raise InputError(f"{port.topic}: {error}") from error
+
+
+def message_class(msgtype: str) -> Any:
+    """Return the class of a message type, such as nav_msgs/msg/Path."""
+    package, _, name = msgtype.split("/")
     try:
         return getattr(import_module(f"{package}.msg"), name)
     except (ImportError, AttributeError) as error:
-        raise InputError(f"{port.topic}: this ROS installation lacks {port.msgtype}") from error
+        raise InputError(f"this ROS installation lacks {msgtype}") from error
 
 
 def run_node(

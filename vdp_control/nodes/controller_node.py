@@ -3,7 +3,6 @@
 import math
 import signal
 import time
-from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
@@ -16,6 +15,7 @@ from std_srvs.srv import SetBool
 from vdp_control.control.building import build_controller
 from vdp_control.control.controller import Controller
 from vdp_control.control.loop import Answer, Loop
+from vdp_control.control.plans import Predictor
 from vdp_control.errors import InputError, RunError, VdpError
 from vdp_control.messages.estimate_message import estimate_port
 from vdp_control.messages.ports import PortWriter
@@ -24,14 +24,16 @@ from vdp_control.messages.wiring import load_wiring
 from vdp_control.network.file import read_model
 from vdp_control.nodes.actuators import Actuators
 from vdp_control.nodes.base import QUEUE, BaseNode, run_node
+from vdp_control.nodes.briefing import Briefing
 from vdp_control.nodes.clock import MISSING, SimulatedClock, SteadyClock
 from vdp_control.nodes.health import Health
 from vdp_control.nodes.parameters import ControllerParameters, MpcParameters, NnParameters
+from vdp_control.nodes.plan_topics import PlanTopics
 from vdp_control.nodes.polling import Poller
 from vdp_control.nodes.problem_topic import advertise_problem
 from vdp_control.nodes.progress import Progress
 from vdp_control.nodes.spin import Spinner
-from vdp_control.nodes.subscribers import SHORT_QUEUE, ReferenceSubscriber, StateSubscriber, label
+from vdp_control.nodes.subscribers import StateSubscriber, label
 from vdp_control.problem.loading import load_problem
 from vdp_control.reading.assignments import split
 from vdp_control.scoring.clearance import check_cleared
@@ -58,12 +60,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
             lockstep=self.lockstep,
             enabled=parameters.enabled,
         )
-        told = [
-            (loop.on_reference, wiring.references, wiring.constants),
-            (loop.on_signals, wiring.signals, wiring.constant_signals),
-        ]
-        for give, _, constants in told:
-            give(list(constants.values()), 0, list(constants))
+        predictor = Predictor(controller)
         self._answered, self._ready = 0, not wiring.references  # a simulated plant waits for these
         self._poller = Poller(0.0 if self.lockstep else parameters.poll)
         self._on_sim_time = ros.get_parameter("use_sim_time").value and not self.lockstep
@@ -88,20 +85,14 @@ class ControllerNode(BaseNode[ControllerParameters]):
         # The first port paces the loop, so it is handled last.
         self._states = [StateSubscriber(self, port, stamp) for port in reversed(wiring.readings)]
         self._starting = self._states.copy()
-        read = {name: sensor.formula.text for name, sensor in problem.sensors.items()}
-        fields = {
-            read.get(lead.name, lead.name): (each, lead.field.path)
-            for each in self._states
-            for lead in each.port.leads
-        }
-        depth = SHORT_QUEUE + problem.layout.lookahead
-        self._references = [
-            ReferenceSubscriber(self, port, fields, partial(self._on_told, give), depth)
-            for give, ports, _ in told
-            for port in ports
-        ]
+        self._briefing = briefing = Briefing(
+            self, loop, wiring, self._clock, self._states, self._on_told
+        )
+        self._plans = PlanTopics(
+            ros, problem, predictor, wiring, parameters.compensate_delay, briefing.world_frame
+        )
         self._health = Health(
-            self, loop, self._clock, self._states, self._references, self._actuators
+            self, loop, self._clock, self._states, briefing.subscribers, self._actuators
         )
 
     def settle(self) -> float:
@@ -113,6 +104,8 @@ class ControllerNode(BaseNode[ControllerParameters]):
             if state.unread:
                 (stamp, values), state.unread = state.unread, None
                 now = clock.now(real, stamp)
+                if state.port.timeout and any(map(math.isfinite, values)):
+                    self._briefing.heard(state.port)
                 while state.earlier:
                     loop.on_readings(*state.earlier.pop(0)[::-1], now, state.label)
                 if in_time:
@@ -149,8 +142,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
                 world = state.frame(state.port.leads[0].field.path) or ""
                 has_body = state.port.msgtype.endswith("/Odometry")
                 self._actuators.use_frames(world, (has_body and state.frame("twist.")) or "")
-            for reference in self._references:
-                reference.retry()
+            self._briefing.on_first_state(self._clock.now(self.spinner.woke))
 
     def _watch_clock(self, real: float) -> bool:
         """Say whether simulated time runs. While it has stopped, send the safe command."""
@@ -163,14 +155,8 @@ class ControllerNode(BaseNode[ControllerParameters]):
             self._send(loop.safe(MISSING))
         return False
 
-    def _on_told(
-        self,
-        give: Callable[..., Answer | None],
-        values: Sequence[float],
-        stamp: int,
-        slots: list[int],
-    ) -> None:
-        self._send(give(values, stamp, slots))
+    def _on_told(self, answer: Answer | None) -> None:
+        self._send(answer)
         self._ready = True
 
     def _send(self, answer: Answer | None, began: float | None = None) -> None:
@@ -186,6 +172,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
         self._health.status, self._answered = status, stamp
         self._health.statuses[status] += 1
         self._poller.answered(self.spinner.woke)
+        self._plans.publish(answer, self.spinner.woke)
 
     def _let_go(self, answer: Answer | None) -> None:
         """Send the last command before a silence."""
@@ -218,8 +205,10 @@ class ControllerNode(BaseNode[ControllerParameters]):
         if self._loop.enabled or not model:
             raise InputError("disable the controller, then set `model` to a file")
         controller = self._build(model)  # outside the lock, as it may have to compile
+        predictor = Predictor(controller)
         with self.spinner.lock:
             self._loop.swap(controller)
+            self._plans.predictor = predictor
             self._publish_problem(self._loop.problem)
 
     def _build(self, model: str) -> Controller:

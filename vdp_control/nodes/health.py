@@ -11,7 +11,7 @@ from vdp_control.nodes.base import BaseNode
 from vdp_control.nodes.clock import SimulatedClock, SteadyClock
 from vdp_control.nodes.diagnostics import ERROR, OK, PERIOD, WARN, Diagnostics
 from vdp_control.nodes.parameters import ControllerParameters
-from vdp_control.nodes.subscribers import ReferenceSubscriber, StateSubscriber
+from vdp_control.nodes.subscribers import StateSubscriber, ToldSubscriber
 
 
 class Health:
@@ -29,7 +29,7 @@ class Health:
         loop: Loop,
         clock: SteadyClock,
         states: Sequence[StateSubscriber],
-        references: Sequence[ReferenceSubscriber],
+        references: Sequence[ToldSubscriber],
         actuators: Actuators,
     ) -> None:
         self._node, self._loop, self._clock = node, loop, clock
@@ -95,7 +95,7 @@ class Health:
         if isinstance(self._clock, SimulatedClock) and not self._clock.stamp():
             return WARN, "waiting for /clock, as use_sim_time is set", warnings
         if loop.awaited and not loop.lockstep:
-            return WARN, f"waiting for {loop.awaited}", warnings
+            return WARN, f"waiting for {loop.awaited}", [*self._missing(), *warnings]
         is_well = status.outcome in (Outcome.SOLVED, Outcome.NETWORK, Outcome.NONE, Outcome.WAITING)
         level = OK if is_well and not status.reason and not warnings else WARN
         notes = [
@@ -104,6 +104,16 @@ class Health:
             if abs(lag) > SILENT_STEPS * loop.problem.step
         ]
         return ERROR if self._unheard else level, str(status), [*warnings, *notes]
+
+    def _missing(self) -> list[str]:
+        """Say which of a wiring's topics the controller will not start without."""
+        topics = [
+            each.port.topic
+            for each in self._references
+            if not (each.has_come or each.port.standard)
+            and any(lead.wire.initial is None for lead in each.port.leads)
+        ]
+        return [f"nothing is commanded before a message on {' and '.join(topics)}"] * bool(topics)
 
     def _advice(self) -> list[str]:
         fault, program = self._loop.fault, getattr(self._loop.controller, "program", None)

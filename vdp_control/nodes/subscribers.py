@@ -1,12 +1,16 @@
 """A controller's state, reference and signal topics."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
+from vdp_control.control.waypoints import Waypoints
+from vdp_control.errors import InputError
 from vdp_control.messages.cdr import NANO
 from vdp_control.messages.ports import PortReader
+from vdp_control.messages.routes import RouteReader
 from vdp_control.messages.wiring import Port
 from vdp_control.nodes.base import BaseNode, message_type
 from vdp_control.nodes.parameters import ControllerParameters
@@ -56,7 +60,7 @@ class StateSubscriber:
         return int(sent or self._node.ros.get_clock().now().nanoseconds)
 
 
-class ReferenceSubscriber:
+class ToldSubscriber:
     """Hands on the references or signals of a port, unless they are in the wrong frame.
 
     `states` holds, by name, the subscriber of each state and the path of its field. A reference
@@ -64,6 +68,7 @@ class ReferenceSubscriber:
 
     Attributes:
         complaint: why the last message was refused, or "".
+        has_come: whether any message has been handed on.
     """
 
     def __init__(
@@ -71,10 +76,9 @@ class ReferenceSubscriber:
         node: BaseNode[ControllerParameters],
         port: Port,
         states: Mapping[str, tuple[StateSubscriber, str]],
-        deliver: Callable[[Sequence[float], int, list[int]], None],
         depth: int,
     ) -> None:
-        self._node, self._port, self._deliver = node, port, deliver
+        self._node, self.port, self._depth = node, port, depth
         positions = [name for name, (_, path) in states.items() if _is_position(path)]
         self._framed = [
             (lead.field.path, name, states[name])
@@ -82,8 +86,7 @@ class ReferenceSubscriber:
             for name in ([lead.name] if lead.name in states else positions[:1])
             if name == lead.name or _is_position(lead.field.path)
         ]
-        self._reader, self._slots, self._depth = PortReader(port), port.slots, depth
-        self.complaint = ""
+        self.complaint, self.has_come = "", False
         self._held: list[bytes] = []
         self._newest = self._newest_latched = 0
         self._hears_latched = node.simulated
@@ -109,7 +112,7 @@ class ReferenceSubscriber:
                 reliability = publisher.qos_profile.reliability
                 qos = QoSProfile(depth=self._depth, durability=_LATCHED, reliability=reliability)
                 ros.create_subscription(
-                    message_type(self._port), self._topic, self._on_latched, qos, raw=True
+                    message_type(self.port), self._topic, self._on_latched, qos, raw=True
                 )
 
     def _on_live(self, raw: bytes) -> None:
@@ -125,23 +128,86 @@ class ReferenceSubscriber:
 
     def _on_message(self, raw: bytes) -> None:
         if self._held:  # keep their order
-            self._held = [*self._held[1 - self._depth :], raw]
-            return
-        if not (message := self._reader.read(raw)):
-            return
+            self._held = [*self._held, raw][-self._depth :]
+        else:
+            self._hand_on(raw)
+
+    def _hand_on(self, raw: bytes) -> None:
+        raise NotImplementedError
+
+    def _is_in_frame(self, raw: bytes, frame_of: Callable[[str], str]) -> bool:
+        """Check a message, given the frame of each field. If it is too early to tell, hold it."""
         for own_path, name, (subscriber, path) in self._framed:
-            if frame := self._reader.frame(raw, own_path):
+            if frame := frame_of(own_path):
                 if (expected := subscriber.frame(path)) is None:
                     self._held.append(raw)
-                    return
+                    return False
                 if expected not in ("", frame):
                     self.complaint = (
-                        f"refused a message on {self._port.topic}: it is in the frame {frame!r}, "
+                        f"refused a message on {self.port.topic}: it is in the frame {frame!r}, "
                         f"but the state {name} is in {expected!r}"
                     )
-                    return
+                    return False
         self.complaint = ""
-        self._deliver(message[1], message[0], self._slots)
+        return True
+
+
+class ValueSubscriber(ToldSubscriber):
+    """For a port whose messages each hold one value of each of its references or signals."""
+
+    def __init__(
+        self,
+        node: BaseNode[ControllerParameters],
+        port: Port,
+        states: Mapping[str, tuple[StateSubscriber, str]],
+        deliver: Callable[[Sequence[float], int, list[int]], None],
+        depth: int,
+    ) -> None:
+        super().__init__(node, port, states, depth)
+        self._reader, self._slots, self._deliver = PortReader(port), port.slots, deliver
+
+    def _hand_on(self, raw: bytes) -> None:
+        message = self._reader.read(raw)
+        if message and self._is_in_frame(raw, partial(self._reader.frame, raw)):
+            self._deliver(message[1], message[0], self._slots)
+            self.has_come = True
+
+
+class RouteSubscriber(ToldSubscriber):
+    """For a port of paths or trajectories, each of which replaces the last.
+
+    A long one is many packets and may be sent only once, so it also listens reliably.
+
+    Attributes:
+        frame: of the last one that named any.
+    """
+
+    def __init__(
+        self,
+        node: BaseNode[ControllerParameters],
+        reader: RouteReader,
+        states: Mapping[str, tuple[StateSubscriber, str]],
+        deliver: Callable[[Waypoints], None],
+    ) -> None:
+        port = reader.port
+        super().__init__(node, port, states, 1)
+        self._reader, self._deliver, self.frame = reader, deliver, port.frame
+        node.subscribe(message_type(port), port.topic, self._on_live, qos=QoSProfile(depth=1))
+
+    def _on_live(self, raw: bytes) -> None:
+        sent = self._node.spinner.info["source_timestamp"]
+        if not (sent and 0 <= self._newest - sent < NANO):  # or it has come the other way
+            super()._on_live(raw)
+
+    def _hand_on(self, raw: bytes) -> None:
+        try:
+            frame, waypoints = self._reader.read(raw)
+            if self._is_in_frame(raw, lambda _: frame):
+                self._deliver(waypoints)
+                self.has_come, self.frame = True, frame or self.frame
+        except InputError as error:  # the complaint must stand, as no other message may follow
+            self._node.dropped += 1
+            self.complaint = f"refused a message on {self.port.topic}: {error}"
 
 
 def _is_position(path: str) -> bool:
