@@ -1,4 +1,7 @@
-"""Draw the README's picture and the gallery's: python docs/images/draw.py [PROBLEM...]"""
+"""Draw the README's picture and the gallery's: python docs/images/draw.py [PROBLEM...]
+
+`draw.py paths` draws the base.csv and arm.csv that the tutorial on paths leaves in its folder.
+"""
 
 import io
 import re
@@ -7,11 +10,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from matplotlib.patches import Circle
 from PIL import Image
 
 import vdp_control as vc
 from vdp_control.cli.simulate import command
-from vdp_control.figures import BLUE, RED, add_panels, blank, legend, panels
+from vdp_control.figures import BLUE, GREY, RED, Figure, add_panels, blank, legend, panels
 from vdp_control.simulation.plane import find_plane
 from vdp_control.simulation.run_plots import draw_plane, draw_trace
 from vdp_control.simulation.scenario import Scenario
@@ -74,6 +78,32 @@ def draw_example(name: str) -> None:
         draw_trace(ax, run, traces[panel])
     for ax in axes[-1 if plane else -2 :]:
         ax.set_xlabel("seconds")
+    save(figure, name)
+
+
+def draw_paths() -> None:
+    """Draw the two runs of the tutorial on paths, from the current folder."""
+    base, arm = np.loadtxt("base.csv"), np.loadtxt("arm.csv")
+    figure, (floor, tip) = panels(2, columns=2, height=3.2)
+    floor.get_gridspec().set_width_ratios([2, 1])
+    asked = {"color": "black", "ls": "--", "lw": 1, "label": "path or trajectory"}
+    floor.add_patch(
+        Circle((3, 0), 0.5, color=GREY, alpha=0.3, lw=0, label="0.5 m from the obstacle")
+    )
+    floor.plot(*base.T, color=BLUE, lw=2, label="robot")
+    floor.plot(*base[::10].T, "o", color=BLUE, ms=4, label="each second")
+    floor.plot([0, 6], [0, 0], **asked)
+    floor.set(title="mobile_robot", xlabel="x, m", ylabel="y, m")
+    tip.plot(*arm[:, :2].T, color=BLUE, lw=2)
+    tip.plot(*arm[:, 2:].T, **asked)
+    tip.set(title="The tip of arm", xlabel="x, m", ylabel="z, m")
+    for ax in (floor, tip):
+        ax.set_aspect("equal", "datalim")
+    save(figure, "paths")
+
+
+def save(figure: Figure, name: str) -> None:
+    """Write a figure with its legend, in few colours to keep the file small."""
     legend(figure).savefig(image := io.BytesIO(), dpi=100)
     few_colours = Image.open(image).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE)
     few_colours.save(FOLDER / f"{name}.png", optimize=True)
@@ -81,4 +111,5 @@ def draw_example(name: str) -> None:
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or ["van_der_pol", *PANELS]:
-        draw_readme() if name == "van_der_pol" else draw_example(name)
+        special = {"van_der_pol": draw_readme, "paths": draw_paths}
+        special[name]() if name in special else draw_example(name)

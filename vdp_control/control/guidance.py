@@ -16,6 +16,8 @@ from vdp_control.problem.problem import Problem
 LEAD_TIME, LEAD_SHARE = 1.0, 0.1
 """Unless it is stated, the reference may lead by the distance of this many seconds or, for a slow
 one, by up to five times that but at most this share of the positions' range."""
+MISSED = 1.0
+"""Seconds. A trajectory that ended this long before it could be begun is an order to stop."""
 
 
 class Guide:
@@ -79,11 +81,10 @@ class Guide:
                 "the path has no times: to follow it, wire references to its positions and give "
                 "one of them a `speed`"
             )
-        age = (present - waypoints.start) * 1e-9
-        if times is not None and waypoints.start and age > times.max(initial=0) > 0:
+        if (late := _time_since_end(waypoints, present)) > 0:
             raise InputError(
-                f"the trajectory ended {age - times[-1]:.3g} s before the newest state: stamp it "
-                "by the state's clock, or with 0 for now"
+                f"the trajectory ended {late:.3g} s before the newest state: stamp it by the "
+                "state's clock, or with 0 for now"
             )
         if self._given is None:  # any numbers will do until the first step
             if not (len(values) or self._is_reference):
@@ -108,9 +109,11 @@ class Guide:
 
     def write(self, z: Array, stamp: int, delay: int) -> None:
         """Fill in the rows of `z`, whose state is that of `delay` nanoseconds after `stamp`."""
+        if self._given is None:
+            return
         route, step = self._route, self.problem.step
         if self._is_new:
-            route = self._route = self._begin(self._measure(z), stamp, delay)
+            route = self._route = self._begin(self._given, self._measure(z), stamp, delay)
             self._is_new = False
         if isinstance(route, PathFollower):
             seconds = (stamp - self._stamp) * 1e-9 if self._stamp else 0.0
@@ -126,10 +129,11 @@ class Guide:
         z[self._places], self._stamp = rows, stamp
         self._timeline.put(self._slots, rows[0].tolist())
 
-    def _begin(self, robot: Array, stamp: int, delay: int) -> PathFollower | Trajectory | Array:
-        given, old, columns = self._given, self._route, self._columns
-        assert given is not None
-        if not len(given.values):
+    def _begin(
+        self, given: Waypoints, robot: Array, stamp: int, delay: int
+    ) -> PathFollower | Trajectory | Array:
+        old, columns = self._route, self._columns
+        if not len(given.values) or _time_since_end(given, stamp) > MISSED:
             rest = [column.at_rest for column in columns]
             return np.array([a if b is None else b for a, b in zip(robot, rest, strict=True)])
         if given.times is None and self._pace:
@@ -166,3 +170,10 @@ class Guide:
         there = self._outputs(moved)
         there[entries] = row[self._axes]
         return bool((((there < low) | (there > high)) & (there != here)).any())
+
+
+def _time_since_end(waypoints: Waypoints, stamp: int) -> float:
+    """Return the seconds from the last waypoint to a stamp, or 0 if they have no time to keep."""
+    if waypoints.times is None or not waypoints.start or not waypoints.times.any():
+        return 0.0
+    return float((stamp - waypoints.start) * 1e-9 - waypoints.times[-1])

@@ -47,20 +47,19 @@ class PathFollower:
         line, lead, point = self.line, self._pace.max_lead, robot[self._axes]
         stations, distances = line.passes(point)
         least = distances.min()
-        same = self._same_pass(previous, stations[distances <= least + lead]) if previous else None
+        same = None
+        if previous:
+            previous.reached = previous.line.nearest(point, previous.reached, previous.station)[0]
+            same = self._same_pass(previous, stations[distances <= least + lead])
         if same is not None:
             self.reached = same
-        elif np.linalg.norm(line.at(np.zeros(())) - point) <= least + lead:
-            self.reached = line.nearest(point, 0.0, min(2 * lead, self._outward(point)))[0]
+        elif np.linalg.norm(line.at(np.zeros(())) - point) <= least + lead:  # as on a closed loop
+            self.reached = line.nearest(point, 0.0, stations[0] + lead)[0]
         else:
             self.reached = float(stations[(distances <= least + _TIE * lead).argmax()])
         self.station = self.reached
         if previous:
-            reference = previous.line.at(np.array(previous.station))
-            first = self.reached - (lead if same is not None else 0)
-            last = self.reached + previous.station - previous.reached + _TIE * lead
-            self.station = line.nearest(reference, first, last + least)[0]
-            self.reached = min(self.reached, self.station)
+            self._keep_reference(previous, self.reached - (0 if same is None else lead))
         if self._turns.any():
             self._values = unwrapped(self._values, self._turns, self._values[0])
             turns = (robot - self.rows(np.zeros(1))[0]) / np.where(self._turns, self._turns, np.inf)
@@ -86,9 +85,15 @@ class PathFollower:
         first = self._values[index]
         return np.asarray(first + share[:, None] * self._blends * (self._values[index + 1] - first))
 
-    def _outward(self, point: Array) -> float:
-        """Return the station of the path's first pass by a point, which a short loop repeats."""
-        return float(self.line.passes(point)[0][0]) + self._pace.max_lead
+    def _keep_reference(self, previous: "PathFollower", first: float) -> None:
+        """Leave the reference where it was, if this path goes by there after the station `first`."""
+        lead, expected = self._pace.max_lead, self.reached + previous.station - previous.reached
+        reference = previous.line.at(np.array(previous.station))
+        stations, distances = self.line.project(reference, first, expected + lead)
+        best = (distances + _TIE * abs(stations - expected)).argmin()
+        if distances[best] <= lead:
+            self.station = float(stations[best])
+            self.reached = min(self.reached, self.station)
 
     def _same_pass(self, previous: "PathFollower", stations: Array) -> float | None:
         """Return the one of some stations at which this path goes as the last did at the robot."""

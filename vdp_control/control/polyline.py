@@ -36,26 +36,24 @@ class Polyline:
 
     def nearest(self, point: Array, first: float, last: float) -> tuple[float, float]:
         """Return the station from `first` to `last` that is nearest to a point, and how near."""
-        stations, distances = self._project(point, max(first, 0.0), min(last, self.length))
+        stations, distances = self.project(point, first, last)
         best = (distances <= distances.min() + SAME_POINT).argmax()  # the first of equals
         return float(stations[best]), float(distances[best])
 
     def passes(self, point: Array) -> tuple[Array, Array]:
         """Return each station at which the path is nearest to a point for a while, and how near."""
-        stations, distances = self._project(point, 0.0, self.length)
+        stations, distances = self.project(point, 0.0, self.length)
         around = np.concatenate([[np.inf], distances, [np.inf]])
         is_least = (distances <= around[:-2]) & (distances <= around[2:])
         return stations[is_least], distances[is_least]
 
-    def _project(self, point: Array, first: float, last: float) -> tuple[Array, Array]:
+    def project(self, point: Array, first: float, last: float) -> tuple[Array, Array]:
         """Return the station and the distance of the nearest point of each segment in a stretch."""
         i, j = self.stations[1:-1].searchsorted((first, last), "right").tolist()
         starts, tangents = self.stations[i : j + 1], self._tangents[i : j + 1]
         offsets = point - self._points[i : j + 1]
         stations = starts + np.einsum("ij,ij->i", offsets, tangents)
         stations = np.minimum(np.maximum(stations, starts), self.stations[i + 1 : j + 2])
-        stations[0], stations[-1] = max(stations[0], first), min(stations[-1], last)
-        stations[0] = min(stations[0], last)
-        stations[-1] = max(stations[-1], first)
+        stations = np.minimum(np.maximum(stations, min(first, self.length)), max(last, 0.0))
         offsets -= (stations - starts)[:, None] * tangents
         return stations, np.sqrt(np.einsum("ij,ij->i", offsets, offsets))

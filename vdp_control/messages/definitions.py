@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from functools import cache
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -145,6 +146,9 @@ def _installed_files(package: str, name: str) -> Iterator[Path]:
     """Yield the files that define a type. Either part of its name can be `*`."""
     prefixes = [*os.environ.get("AMENT_PREFIX_PATH", "").split(os.pathsep), sys.prefix]
     if re.fullmatch(r"(\w+|\*)/(\w+|\*)", f"{package}/{name}"):
+        module = PathFinder.find_spec(package) if package != "*" else None
+        if module and module.origin:  # PREFIX/lib/python3.N/site-packages/PACKAGE/__init__.py
+            prefixes += map(str, Path(module.origin).parents[4:5])
         for prefix in filter(None, prefixes):
             for suffix in ("msg", "idl"):
                 yield from Path(prefix, "share").glob(f"{package}/msg/{name}.{suffix}")

@@ -28,7 +28,7 @@ from vdp_control.messages.wiring import Port
 
 IMU = "sensor_msgs/msg/Imu"
 BODY_FRAME = "base_link"
-_BODY_TYPES = ("Twist", "Accel", "Wrench", "Vector3")
+_BODY_TYPES = ("Twist", "Accel", "Wrench", "Vector3", "Ackermann")
 
 
 _MICROSECONDS = Field("timestamp")

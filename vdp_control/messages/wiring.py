@@ -263,9 +263,11 @@ def _message_type(text: str) -> str:
     package, _, name = text.replace("/msg/", "/").rpartition("/")
     if package.isidentifier() and name.isidentifier() and package not in _PACKAGES:
         return f"{package}/msg/{name}"
+    for usual in [package] if package else _PACKAGES:
+        if f"{usual}/msg/{name}" in typestore().fielddefs:
+            return f"{usual}/msg/{name}"
     found = installed_types(name=name) if name.isidentifier() else set()
-    usual = {msgtype for msgtype in found if msgtype.partition("/")[0] in _PACKAGES}
-    fitting = sorted(found & {f"{package}/msg/{name}"} if package else usual or found)
+    fitting = sorted(found & {f"{package}/msg/{name}"} if package else found)
     if len(fitting) == 1:
         return fitting[0]
     if fitting:
