@@ -13,6 +13,7 @@ from nav_msgs.msg import Odometry, Path
 from rclpy.serialization import deserialize_message, serialize_message
 from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
+from std_msgs.msg import Float64
 from trajectory_msgs.msg import JointTrajectory, MultiDOFJointTrajectory
 
 import vdp_control as vc
@@ -84,3 +85,22 @@ def test_rclpy_reads_and_writes_a_nested_installed_type_as_we_do(tmp_path):
     assert (transform.translation.y, transform.rotation.w) == (0.5, 1)
     message.joint_names = ["base"]
     assert PortReader(port).read(serialize_message(message)) == (3, (0.5,))
+
+
+def test_a_sensor_with_a_timeout_is_missed_though_another_paces_the_loop(robot, tmp_path):
+    sensors = {name: {"formula": "x1", "noise": 0.01} for name in ("fast", "slow")}
+    problem = vc.load_problem("van_der_pol", sensors=sensors, inputs={"u": {"safe": 0}})
+    (tmp_path / "problem.yaml").write_text(problem.to_yaml())
+    (tmp_path / "wiring.yaml").write_text(
+        "sensors: {fast: {topic: fast, type: Float64}, slow: {topic: slow, type: Float64, "
+        "timeout: 0.5}}\nreferences: {x1: {constant: 0}}"
+    )
+    files = {name: tmp_path / f"{name}.yaml" for name in ("problem", "wiring")}
+    robot.start("mpc", enabled="true", **files)
+    fast, slow = (robot.publisher(Float64, name) for name in sensors)
+
+    def is_missed():
+        return any("slow within its timeout" in r.message for r in robot.reports("mpc_node")[-1:])
+
+    robot.until(is_missed, lambda: fast.publish(Float64()))
+    robot.until(lambda: not is_missed(), lambda: [each.publish(Float64()) for each in (fast, slow)])
