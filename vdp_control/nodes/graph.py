@@ -13,6 +13,7 @@ import socket
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from vdp_control.errors import InputError, unknown_name
 
@@ -139,7 +140,17 @@ def local_environment() -> dict[str, str]:
     environment = {k: v for k, v in os.environ.items() if k not in _WIDEN_DISCOVERY}
     if "zenoh" in environment.get("RMW_IMPLEMENTATION", ""):  # which ignores the range
         del environment["RMW_IMPLEMENTATION"]
-    return environment | {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "SKIP_DEFAULT_XML": "1"}
+    environment |= {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "SKIP_DEFAULT_XML": "1"}
+    return environment | dds_profile(environment)
+
+
+def dds_profile(environment: Mapping[str, str]) -> dict[str, str]:
+    """Return the variable that gives Fast DDS 3 our profile, or nothing if the user has one."""
+    named = any(name.endswith("_DEFAULT_PROFILES_FILE") for name in environment)
+    in_folder = Path("DEFAULT_FASTDDS_PROFILES.xml").exists()
+    if named or (in_folder and environment.get("SKIP_DEFAULT_XML") != "1"):
+        return {}
+    return {"FASTDDS_DEFAULT_PROFILES_FILE": str(Path(__file__).with_name("fastdds.xml"))}
 
 
 def _settings(parameters: Mapping[str, object]) -> Iterator[str]:
