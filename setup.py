@@ -66,6 +66,7 @@ setup(
         "dask": ["dask[distributed]"],
         "dev": [
             "do-mpc",
+            "filterpy",
             "hypothesis",
             "import-linter",
             "mypy",
