@@ -128,6 +128,13 @@ def test_a_commands_quaternion_has_unit_length(wire, part, u, z):
     assert (q.x, q.y, q.z, q.w) == pytest.approx((0, 0, z, math.sqrt(1 - z * z)))
 
 
+def test_a_flag_can_be_fixed(wire, installed):
+    keys = "field: 'wheels[0].speed', fixed: {'wheels[0].slips': true}"
+    (port,) = wire(f"inputs: {{u: {installed.entry(keys)}}}").inputs
+    sent = installed.store.deserialize_cdr(PortWriter(port).encode(0, [0.5]), installed.type)
+    assert [(wheel.slips, wheel.speed) for wheel in sent.wheels] == [(True, 0.5)]
+
+
 def test_the_drone_has_a_world_velocity_and_a_quaternion_that_never_jumps():
     (port,) = load_wiring("drone", DRONE).states
     rng, raws, expected = np.random.default_rng(0), [], []

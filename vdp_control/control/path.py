@@ -86,7 +86,7 @@ class PathFollower:
         return np.asarray(first + share[:, None] * self._blends * (self._values[index + 1] - first))
 
     def _keep_reference(self, previous: "PathFollower", first: float) -> None:
-        """Leave the reference where it was, if this path goes by there after the station `first`."""
+        """Leave the reference where it was, if this path goes by there after `first`."""
         lead, expected = self._pace.max_lead, self.reached + previous.station - previous.reached
         reference = previous.line.at(np.array(previous.station))
         stations, distances = self.line.project(reference, first, expected + lead)

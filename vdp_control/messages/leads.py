@@ -134,7 +134,7 @@ def fixed_members(wire: Wire, msgtype: str, definitions: Definitions) -> dict[Fi
         leaf = leaves[path]
         element = None if index is None else _element(path, leaf, index, "")
         if leaf.kind != "string" and isinstance(value, str):
-            constants = definitions.constants(msgtype) | {"nan": math.nan, ".nan": math.nan}
+            constants = definitions.constants(msgtype) | _WORDS
             try:
                 value = constants[value] if value in constants else float(value)
             except ValueError:
@@ -154,6 +154,7 @@ def fixed_members(wire: Wire, msgtype: str, definitions: Definitions) -> dict[Fi
 
 
 _BOOKKEEPING = ("header.", "layout.")
+_WORDS = {".nan": math.nan, "true": 1, "false": 0, "True": 1, "False": 0}
 _LARGEST = float(np.finfo(np.float32).max)
 
 
