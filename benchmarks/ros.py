@@ -2,6 +2,7 @@
 
 One client sends a state every 5 ms and times the command's return. The nodes take turns of 50
 states. `echo` is our spin loop returning each message unread: the floor that the transport sets.
+A preview is sent as it is in a simulated graph: one more reference a step, stamped a horizon ahead.
 """
 
 import os
@@ -28,13 +29,15 @@ from vdp_control.nodes.spin import Spinner
 
 PERIOD, ROUNDS, WARM_UP, TURN = 0.005, 2000, 100, 50
 STOCK = """
-import rclpy
+import sys, rclpy
 from sensor_msgs.msg import JointState
 
 rclpy.init(signal_handler_options=rclpy.signals.SignalHandlerOptions.NO)
 node = rclpy.create_node("stock")
 publisher = node.create_publisher(JointState, "command", 10)
-answer = lambda state: publisher.publish(JointState(header=state.header, name=["u"], effort=[0.0]))
+names = sys.argv[1].split(",")
+effort = [0.0] * len(names)
+answer = lambda state: publisher.publish(JointState(header=state.header, name=names, effort=effort))
 node.create_subscription(JointState, "state", answer, 10)
 rclpy.spin(node)
 """
@@ -52,21 +55,20 @@ spinner.subscribe(JointState, "state", lambda raw: publish(raw), qos_profile_sen
 spinner.spin(lambda: math.inf)
 """
 VDP = [sys.executable, "-m", "vdp_control"]
-NODES = {
-    "stock rclpy": [sys.executable, "-c", STOCK, "--ros-args"],
-    "echo": [sys.executable, "-c", ECHO, "--ros-args"],
-    "mpc_node": [*VDP, "node", "mpc", "--ros-args"],
-    "nn_node": [*VDP, "node", "nn", "--ros-args", "-p", "model:=van_der_pol"],
-}
-PROBLEM = vc.load_problem("van_der_pol")
-RUN = vc.simulate(PROBLEM, vc.MPC(PROBLEM), duration=1000)
+NODES = ["stock rclpy", "echo", "mpc_node", "nn_node"]
 
 
 @contextmanager
-def started(name):
-    """Start a node in a namespace of its own."""
+def started(name, problem, file=None):
+    """Start a node in a namespace of its own, for a bundled problem or one in a file."""
+    command = {
+        "stock rclpy": [sys.executable, "-c", STOCK, ",".join(problem.inputs), "--ros-args"],
+        "echo": [sys.executable, "-c", ECHO, "--ros-args"],
+        "mpc_node": [*VDP, "node", "mpc", "--ros-args", "-p", f"problem:={file or problem.name}"],
+        "nn_node": [*VDP, "node", "nn", "--ros-args", "-p", f"model:={problem.name}"],
+    }[name]
     namespace = f"/bench_{uuid.uuid4().hex}"
-    process = psutil.Popen([*NODES[name], "-r", f"__ns:={namespace}", "--log-level", "error"])
+    process = psutil.Popen([*command, "-r", f"__ns:={namespace}", "--log-level", "fatal"])
     process.namespace = namespace
     try:
         yield process
@@ -78,17 +80,20 @@ def started(name):
 class Client:
     """Replays a closed-loop run to some nodes in turn, and times each answer."""
 
-    def __init__(self, processes, period):
+    def __init__(self, processes, period, problem):
         self.spinner, self.processes, self.period = Spinner(), processes, period
         self.spinner.attach(rclpy.create_node("client"))
-        wiring, qos = load_wiring(None, PROBLEM), QoSProfile(depth=10)
-        self.encoders = [PortWriter(port).encode for port in (*wiring.references, *wiring.states)]
+        self.problem, self.step = problem, round(problem.step * NANO)
+        self.replayed = vc.simulate(problem, vc.MPC(problem), duration=3000 * problem.step)
+        wiring, qos = load_wiring(None, problem), QoSProfile(depth=100)
+        ports = (*wiring.references, *wiring.signals, *wiring.states)
+        self.encoders = {port.topic: PortWriter(port).encode for port in ports}
         self.decode = Decoder(JOINT_STATE, STAMP).decode
         self.publishers = [
-            [
-                self.spinner.advertise(JointState, f"{process.namespace}/{topic}", qos)
-                for topic in ("reference", "state")
-            ]
+            {
+                topic: self.spinner.advertise(JointState, f"{process.namespace}/{topic}", qos)
+                for topic in self.encoders
+            }
             for process in processes
         ]
         for process in processes:
@@ -102,6 +107,7 @@ class Client:
             self.times[self.turn].append(now - self.began)
             self.awaited = None
             self.due = time.monotonic() + self.period
+            self.brief()
 
     def run(self, rounds, watch=lambda answers: None):
         """Return each node's round trips in seconds, once each has answered `rounds` states."""
@@ -119,18 +125,33 @@ class Client:
         self.spinner.detach()
         return self.times
 
+    def brief(self, whole=False):
+        """Send what the next answer needs besides its state: all of it, or what is new."""
+        run, ahead, row = self.replayed, self.problem.layout.lookahead, self.row()
+        publish, encode = self.publishers[self.turn], self.encoders
+        if whole and self.problem.ns:
+            publish["signals"](encode["signals"](0, run.signals[row]))
+        if whole or not (ahead or (run.ref[row] == run.ref[row - 1]).all()):
+            publish["reference"](encode["reference"](0, run.ref[row]))
+        for k in range(1 if whole else max(ahead, 1), ahead + 1):
+            stamp = (self.sent + 1 + k) * self.step
+            publish["reference"](encode["reference"](stamp, run.ref[row + k]))
+
+    def row(self):
+        return len(self.times[self.turn]) % (len(self.replayed.x) - self.problem.horizon)
+
     def send(self):
         self.turn = self.sent // TURN % len(self.times)
-        self.sent += 1
-        stamp, row = round(self.sent * PROBLEM.step * NANO), len(self.times[self.turn]) % len(RUN.x)
-        publish_reference, publish_state = self.publishers[self.turn]
-        if len(self.times[self.turn]) < 2 or RUN.ref[row] != RUN.ref[row - 1]:
-            publish_reference(self.encoders[0](0, RUN.ref[row]))
+        if self.sent % TURN == 0 or not self.times[self.turn]:
+            self.brief(whole=True)
             time.sleep(self.period)
-        state, self.awaited = self.encoders[1](stamp, RUN.x[row]), divmod(stamp, NANO)
+        self.sent += 1
+        stamp = self.sent * self.step
+        state = self.encoders["state"](stamp, self.replayed.x[self.row()])
+        self.awaited = divmod(stamp, NANO)
         self.due = time.monotonic() + (1 if self.times[self.turn] else 0.02)
         self.began = time.perf_counter()
-        publish_state(state)
+        self.publishers[self.turn]["state"](state)
 
 
 def idle_percent(processes, seconds=5):
@@ -140,29 +161,30 @@ def idle_percent(processes, seconds=5):
     return [process.cpu_percent() for process in processes]
 
 
-def round_trips():
+def round_trips(name):
+    problem = vc.load_problem(name)
     with ExitStack() as stack:
-        processes = [stack.enter_context(started(name)) for name in NODES]
-        times = Client(processes, PERIOD).run(ROUNDS + WARM_UP)
+        processes = [stack.enter_context(started(node, problem)) for node in NODES]
+        times = Client(processes, PERIOD, problem).run(ROUNDS + WARM_UP)
         idle = idle_percent(processes)
     figures = [1e6 * percentiles(each[-ROUNDS:]) for each in times]
     rows = [
-        [name, *own, *(own / figures[0])[:2], cpu]
-        for name, own, cpu in zip(NODES, figures, idle, strict=True)
+        [node, *own, *(own / figures[0])[:2], cpu]
+        for node, own, cpu in zip(NODES, figures, idle, strict=True)
     ]
     headers = ["node", "p50", "p99", "max", "p50 / stock", "p99 / stock", "idle CPU, %"]
-    print_table("ROS round trip, state to command, µs", headers, rows)
+    print_table(f"ROS round trip on {name}, state to command, µs", headers, rows)
 
 
 def lean_robot(steps):
     began, memory = time.monotonic(), {}
-    with started("nn_node") as process:
+    with started("nn_node", problem := vc.load_problem("van_der_pol")) as process:
 
         def watch(answers):
             if answers in (1, steps // 10, steps - 1) and answers not in memory:
                 memory[answers] = time.monotonic() - began, process.memory_info().rss / 1e6
 
-        Client([process], 0).run(steps, watch)
+        Client([process], 0, problem).run(steps, watch)
     (first, _), (_, early), (_, late) = memory.values()
     headers = ["first answer, s", f"MB at {steps // 10:,} steps", f"MB at {steps:,} steps"]
     print_table("nn_node with a warm cache", headers, [[first, early, late]])
@@ -182,7 +204,8 @@ def main(steps=100_000):
     os.environ.clear()
     os.environ.update(environment)
     rclpy.init(args=[], signal_handler_options=rclpy.signals.SignalHandlerOptions.NO)
-    round_trips()
+    round_trips("van_der_pol")
+    round_trips("drone")
     lean_robot(steps)
     lockstep()
     rclpy.shutdown()

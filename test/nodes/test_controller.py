@@ -19,7 +19,7 @@ from std_srvs.srv import SetBool
 import vdp_control as vc
 from benchmarks.networks import random_model
 from vdp_control.nodes.actuators import REPEATS
-from vdp_control.nodes.controller_node import ControllerNode
+from vdp_control.nodes.mpc_node import MpcNode
 from vdp_control.nodes.parameters import MpcParameters
 from vdp_control.nodes.spin import Spinner
 
@@ -120,7 +120,7 @@ def test_each_fault_sends_the_safe_command_says_why_and_passes(robot, problem_fi
 def test_answers_only_the_newest_of_a_flood(rclpy, robot):
     ros, spinner = rclpy.create_node("mpc_node", namespace=robot.namespace), Spinner()
     spinner.attach(ros)
-    node, peer = ControllerNode(ros, spinner, MpcParameters()), Peer(robot)
+    node, peer = MpcNode(ros, spinner, MpcParameters()), Peer(robot)
     robot.until(lambda: peer.state.get_subscription_count() and ros.count_subscribers("command"))
     for t in range(1, 101):  # within one process, each has arrived when `publish` returns
         peer.send(t=t)

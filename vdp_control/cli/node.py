@@ -7,8 +7,8 @@ import click
 MAINS = {
     "plant": "plant_node:main",
     "reference": "reference_node:main",
-    "mpc": "controller_node:mpc_main",
-    "nn": "controller_node:nn_main",
+    "mpc": "mpc_node:main",
+    "nn": "nn_node:main",
     "logger": "logger_node:main",
     "timing": "timing_node:main",
 }

@@ -3,8 +3,8 @@
 import numpy as np
 
 from vdp_control.arrays import Array, constant
-from vdp_control.control.controller import OUTCOMES, KernelController, Outcome, Status
-from vdp_control.control.mpc import Plan, mpc_kernel, unmet_limits
+from vdp_control.control.controller import OUTCOMES, KernelController, Status
+from vdp_control.control.mpc import Plan, last_plan, mpc_kernel, unmet_limits
 from vdp_control.control.policy import NOT_FINITE_REASON, Policy
 from vdp_control.errors import InputError, unknown_name
 from vdp_control.native.dynamics import step_kernel, violation_kernel
@@ -166,15 +166,7 @@ class Guard(KernelController):
     @property
     def plan(self) -> Plan | None:
         """The MPC's plan if it gave the last command, and otherwise None."""
-        outcome, mpc, view = self.status.outcome, self.kernel.mpc, self.program.view
-        planned = Outcome.SOLVED, Outcome.INFEASIBLE, Outcome.OUT_OF_ITERATIONS
-        if mpc is None or outcome not in planned:
-            return None
-        pending = 0 if outcome is Outcome.OUT_OF_ITERATIONS else view(mpc.qp.dw)
-        x, u = np.hsplit((view(mpc.qp.w) + pending) * view(mpc.scale), [self.problem.nx])
-        x += self._x - x[0]  # the whole turns that the solver took out of an angle
-        u[1] = self._u
-        return Plan(x, np.clip(u[1:], *self.problem.u_limits.T))
+        return last_plan(self, self.kernel.mpc) if self.kernel.mpc else None
 
     def explain(self, code: int) -> Status:
         kernel, view = self.kernel, self.program.view

@@ -6,7 +6,7 @@ It has no clock and no transport. A node or the simulator tells it of each event
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from vdp_control.control.controller import Controller, Outcome, Status
 from vdp_control.control.estimation import CONVERGING, TRACKING
 from vdp_control.control.feeds import SILENT_STEPS, Feed, Order
 from vdp_control.control.guidance import Guide
+from vdp_control.control.mpc import MPC
 from vdp_control.control.readings import Readings
 from vdp_control.control.settings import LoopSettings
 from vdp_control.control.slew import SlewLimiter
@@ -134,11 +135,16 @@ class Loop:
         self._arguments = problem.split(self._input)
         has_rates = not self.lockstep and np.isfinite(problem.u_max_change).any()
         self._slew = SlewLimiter(problem) if has_rates else None
-        self.controller, self.problem = controller, problem
-        self.stager = Stager(problem, self._input)
+        self.controller, self.stager = controller, Stager(problem, self._input)
+        self._use(problem)
+        controller.reset()
+
+    def _use(self, problem: Problem) -> None:
+        self.problem = problem
+        if self._slew:
+            self._slew.problem = problem
         for guide in self.guides:
             guide.problem = problem
-        controller.reset()
 
     def on_state(
         self, values: Sequence[float], stamp: int, now: float, topic: str | None = None
@@ -416,14 +422,31 @@ class Loop:
         self.enabled, self.fault = False, ""
         return answer
 
-    def swap(self, controller: Controller) -> None:
+    def prepare_tuning(self, problem: Problem) -> Callable[[], None] | None:
+        """Do for the whole loop what `MPC.prepare_tuning` does for its MPC."""
+        mpc = self.controller
+        if not (isinstance(mpc, MPC) and (change := mpc.prepare_tuning(problem))):
+            return None
+        arrays = self.stager.tuning(problem)
+        arrays += self.compensator.tuning(problem) if self.compensator else []
+
+        def change_all() -> None:
+            change()
+            for array, values in arrays:
+                array[...] = values
+            self._use(problem)
+
+        return change_all
+
+    def swap(self, controller: Controller, *, retuned: bool = False) -> None:
         """Replace the controller while disabled, or raise InputError and keep the old one.
 
-        The new one must keep the limits of the problem that the loop started with.
+        Unless it is only `retuned`, the new one must keep the limits that the loop started with.
         """
         if self.enabled:
             raise InputError("disable the controller before changing it")
-        self._first_problem.check_kept_by(controller.problem)
+        first = self._first_problem
+        (first.check_fits if retuned else first.check_kept_by)(controller.problem)
         if controller.problem.u_safe is None and self.problem.u_safe is not None:
             raise InputError("the new controller lacks a `safe` value for an input")
         self._install(controller)

@@ -60,16 +60,7 @@ class MPC(KernelController):
     @property
     def plan(self) -> Plan | None:
         """The plan of the last call, or None if there was none or it failed."""
-        outcome, kernel, view = self.status.outcome, self.kernel, self.program.view
-        if outcome in (Outcome.NONE, Outcome.FAILED):
-            return None
-        nodes = view(kernel.qp.w).copy()
-        if outcome is not Outcome.OUT_OF_ITERATIONS:  # the last, small step is still pending
-            nodes += view(kernel.qp.dw)
-        x, u = np.hsplit(nodes * view(kernel.scale), [self.problem.nx])
-        x += self._x - x[0]  # the whole turns that the solver took out of an angle
-        x[0], u[1] = self._x, self._u
-        return Plan(x, np.clip(u[1:], *self.problem.u_limits.T))
+        return last_plan(self, self.kernel)
 
     def tune(self, **changes: Any) -> None:
         """Change weights, limits or parameters, given as to `load_problem`, and keep the plan.
@@ -158,6 +149,21 @@ def mpc_kernel(
     if not 0 < tolerance < 1:
         raise InputError(f"tolerance must lie between 0 and 1, not {tolerance!r}")
     return sqp.SQP(problem, max_iterations, tolerance)
+
+
+def last_plan(controller: KernelController, solver: sqp.SQP) -> Plan | None:
+    """Return the plan of the solver within a controller, if that gave the last command."""
+    problem, view, outcome = controller.problem, controller.program.view, controller.status.outcome
+    if outcome not in (Outcome.SOLVED, Outcome.INFEASIBLE, Outcome.OUT_OF_ITERATIONS):
+        return None
+    nodes = view(solver.qp.w).copy()
+    if outcome is not Outcome.OUT_OF_ITERATIONS:  # the last, small step is still pending
+        nodes += view(solver.qp.dw)
+    x, u = np.hsplit(nodes * view(solver.scale), [problem.nx])
+    state = problem.layout.x.of(view(solver.z))
+    x += state - x[0]  # the whole turns that the solver took out of an angle
+    x[0], u[1] = state, view(solver.u)
+    return Plan(x, np.clip(u[1:], *problem.u_limits.T))
 
 
 def unmet_limits(problem: Problem, unmet: Array) -> tuple[str, ...]:

@@ -18,17 +18,17 @@ class SlewLimiter:
     """Lets commands move by one step's change for each step of time, with room for jitter."""
 
     def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+        self.problem = problem
         self._last, self._saved = -math.inf, 0.0
 
     def limit(self, command: Array, u_prev: Array, now: float) -> Array:
         """Return `command`, (nu,), moved back towards `u_prev` if it has come too soon."""
-        steps, self._last = (now - self._last) / self._problem.step, now
+        steps, self._last = (now - self._last) / self.problem.step, now
         earned = min(self._saved + steps, 1 + EARLY)
         share = min(earned, steps / (1 - EARLY), 1.0)
         self._saved = earned - share
         if share > 1 - 1e-6:
             return command
-        change = max(share, 1e-12) * self._problem.u_max_change  # since 0 * inf is not a number
-        low, high = self._problem.u_limits.T
+        change = max(share, 1e-12) * self.problem.u_max_change  # since 0 * inf is not a number
+        low, high = self.problem.u_limits.T
         return np.asarray(clip_command(command, u_prev, change, low, high, np.minimum, np.maximum))

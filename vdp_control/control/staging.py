@@ -10,12 +10,13 @@ import math
 from itertools import compress
 from typing import Any
 
+import casadi as ca
 import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.native.program import Program
 from vdp_control.native.symbolic import trace
-from vdp_control.problem.maths import Maths
+from vdp_control.problem.maths import Maths, Tuning
 from vdp_control.problem.problem import Problem
 
 
@@ -27,55 +28,46 @@ class Stager:
     """
 
     def __init__(self, problem: Problem, z: Array) -> None:
-        layout = problem.layout
+        layout, index, ranges = problem.layout, problem.r_index, problem.r_range.copy()
         self.far: tuple[str, ...] = ()
-        self._names, self._index, self._ref = (
-            problem.reference_names,
-            problem.r_index,
-            layout.ref.of(z),
-        )
-        distances = abs(problem.r_range[:, :, None] - problem.y_range[problem.r_index, None, :])
-        reach = np.where(problem.y_angle[problem.r_index], np.inf, distances.max(axis=(1, 2)))
+        self._names, self._parameters = problem.reference_names, Tuning.of(problem).parameters
+        distances = abs(ranges[:, :, None] - problem.y_range[index, None, :])
+        reach = np.where(problem.y_angle[index], np.inf, distances.max(axis=(1, 2)))
         rates = [r.preview * (r.rate or 0) for r in problem.references.values()]
-        self._reach = reach + problem.step * np.outer(np.arange(layout.ref.rows), rates)
-        self._low, self._high = problem.r_range.T
-        columns = self._index, reach, self._low, self._high
-        self._stages = list(zip(self._names, *(c.tolist() for c in columns), strict=True))
-        self._y, self._measure = layout.x.of(z), None
-        if (problem.r_index >= problem.nx).any():
-            self._z, self._y, self._measure = z, *self._compile_outputs(problem)
-        self._y_cells: Any = self._y.data
-        self._ref_cells: Any = self._ref.data
+        reach = reach + problem.step * np.outer(np.arange(layout.ref.rows), rates)
+
+        def referenced(parameters: ca.SX, *values: ca.SX) -> ca.SX:
+            return Maths.with_parameters(problem, parameters).outputs(*values)[index.tolist(), 0]
+
+        parameters, copy, far = self._parameters, np.zeros(problem.nz), np.zeros(problem.nr, bool)
+        x, u_prev, signals = layout.x.of(copy), layout.u_prev.of(copy), layout.signals.now(copy)
+        ref = copy[layout.ref.span].reshape(reach.shape)
+        measure = trace(referenced, len(parameters), problem.nx, problem.nu, problem.ns)
+
+        def stage() -> bool:
+            y, moved = np.empty(max(problem.nr, 1)), False
+            measure(parameters, x, u_prev, signals, y)
+            for j in range(problem.nr):
+                far[j] = False
+                for k in range(len(ref)):
+                    limit = reach[k, j] * (
+                        2.0 if ranges[j, 0] <= ref[k, j] <= ranges[j, 1] else 1.0
+                    )
+                    if abs(ref[k, j] - y[j]) > limit:
+                        ref[k, j] = y[j] + math.copysign(limit, ref[k, j] - y[j])
+                        far[j], moved = True, True
+            return moved
+
+        self._program = Program(stage)
+        self._stage, self._far = self._program.bare(), self._program.view(far)
+        self._z: Any = z.data
+        self._copy: Any = self._program.view(copy).data
 
     def __call__(self) -> None:
-        if self._measure:
-            self._copy[:] = self._z
-            self._measure()
-        self.far = ()
-        if self._ref.ndim > 1:
-            y = self._y[self._index]
-            errors = self._ref - y
-            if (abs(errors) > self._reach).any():
-                reaches = self._reach * (1 + ((self._low <= self._ref) & (self._ref <= self._high)))
-                beyond = abs(errors) > reaches
-                self._ref[beyond] = (y + np.copysign(reaches, errors))[beyond]
-                self.far = tuple(compress(self._names, map(any, beyond.T)))
-            return
-        for i, (name, entry, reach, low, high) in enumerate(self._stages):  # quicker than numpy
-            error = self._ref_cells[i] - self._y_cells[entry]
-            reach *= 2 if low <= self._ref_cells[i] <= high else 1
-            if abs(error) > reach:
-                self._ref_cells[i] = self._y_cells[entry] + math.copysign(reach, error)
-                self.far += (name,)
+        self._copy[:], self.far = self._z, ()
+        if self._stage():
+            self._z[:], self.far = self._copy, tuple(compress(self._names, self._far))
 
-    def _compile_outputs(self, problem: Problem) -> tuple[Array, Any]:
-        layout, z, y = problem.layout, np.zeros(problem.nz), np.zeros(problem.ny)
-        outputs = trace(Maths(problem).outputs, problem.nx, problem.nu, problem.ns)
-        x, u_prev, signals = layout.x.of(z), layout.u_prev.of(z), layout.signals.now(z)
-
-        def measure() -> None:
-            outputs(x, u_prev, signals, y)
-
-        self._program = Program(measure)
-        self._copy = self._program.view(z)
-        return self._program.view(y), self._program.bare()
+    def tuning(self, problem: Problem) -> list[tuple[Array, Array]]:
+        """Return the live array of the parameters, with the problem's values."""
+        return [(self._program.view(self._parameters), Tuning.of(problem).parameters)]

@@ -22,6 +22,7 @@ from rclpy.signals import SignalHandlerOptions
 from vdp_control.errors import InputError, VdpError
 from vdp_control.messages.wiring import Port
 from vdp_control.nodes.declaration import Parameters, declare, refuse_qos_overrides
+from vdp_control.nodes.graph import dds_profile
 from vdp_control.nodes.parameter_files import take_files
 from vdp_control.nodes.parameters import SCHEMAS
 from vdp_control.nodes.spin import Spinner
@@ -200,6 +201,7 @@ def _join_graph(name: str, arguments: list[str]) -> Node:
     except InputError:  # as on a read-only home, where ROS would refuse to start
         arguments = [*arguments, "--ros-args", "--disable-external-lib-logs"]
     try:
+        os.environ |= dds_profile(os.environ)
         # rclpy's own handlers would close the context before the safe command is sent.
         rclpy.init(args=[name, *arguments], signal_handler_options=SignalHandlerOptions.NO)
         return Node(name, automatically_declare_parameters_from_overrides=True)

@@ -1,9 +1,8 @@
-"""mpc_node and nn_node: one node around the `Loop`, with either controller."""
+"""What mpc_node and nn_node share: one node around the `Loop`."""
 
 import math
 import signal
 import time
-from functools import partial
 from typing import Any, ClassVar
 
 from rcl_interfaces.msg import SetParametersResult
@@ -12,7 +11,6 @@ from rclpy.parameter import Parameter
 from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool
 
-from vdp_control.control.building import build_controller
 from vdp_control.control.controller import Controller
 from vdp_control.control.loop import Answer, Loop
 from vdp_control.control.plans import Predictor
@@ -21,22 +19,19 @@ from vdp_control.messages.estimate_message import estimate_port
 from vdp_control.messages.ports import PortWriter
 from vdp_control.messages.sample_message import SampleEncoder, source_of
 from vdp_control.messages.wiring import load_wiring
-from vdp_control.network.file import read_model
 from vdp_control.nodes.actuators import Actuators
-from vdp_control.nodes.base import QUEUE, BaseNode, run_node
+from vdp_control.nodes.base import QUEUE, BaseNode
 from vdp_control.nodes.briefing import Briefing
 from vdp_control.nodes.clock import MISSING, SimulatedClock, SteadyClock
 from vdp_control.nodes.health import Health
-from vdp_control.nodes.parameters import ControllerParameters, MpcParameters, NnParameters
+from vdp_control.nodes.parameters import ControllerParameters
 from vdp_control.nodes.plan_topics import PlanTopics
 from vdp_control.nodes.polling import Poller
 from vdp_control.nodes.problem_topic import advertise_problem
 from vdp_control.nodes.progress import Progress
 from vdp_control.nodes.spin import Spinner
 from vdp_control.nodes.subscribers import StateSubscriber, label
-from vdp_control.problem.loading import load_problem
-from vdp_control.reading.assignments import split
-from vdp_control.scoring.clearance import check_cleared
+from vdp_control.problem.problem import Problem
 
 LINGER = 0.1
 """Seconds for the last messages to be delivered before the node leaves the graph."""
@@ -50,7 +45,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
 
     def __init__(self, ros: Node, spinner: Spinner, parameters: ControllerParameters) -> None:
         super().__init__(ros, spinner, parameters)
-        controller = self._build(parameters.model)
+        controller = self._deployable(self._build(parameters.model), parameters.model)
         problem = controller.problem
         wiring = load_wiring(parameters.wiring or None, problem)
         self._loop = loop = Loop(
@@ -77,6 +72,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
         self._publish_problem = advertise_problem(self)
         self._publish_problem(problem)
         self._progress = Progress(self)
+        self._declare_more(problem)
         ros.add_on_set_parameters_callback(self._on_parameters)
         ros.create_service(SetBool, "~/enable", self._on_enable)
         parameters.apply()
@@ -189,10 +185,9 @@ class ControllerNode(BaseNode[ControllerParameters]):
     def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
         changes = {parameter.name: parameter.value for parameter in parameters}
         try:
-            if "model" in changes:
-                self._swap(changes["model"])
+            self._change(changes)
         except VdpError as error:
-            self.log.error(f"kept the old model: {error}")
+            self.log.error(f"kept the old {', '.join(changes)}: {error}")
             return SetParametersResult(successful=False, reason=str(error))
         with self.spinner.lock:
             if changes.get("enabled") is True:
@@ -201,42 +196,29 @@ class ControllerNode(BaseNode[ControllerParameters]):
                 self._let_go(self._loop.disable())
         return SetParametersResult(successful=True)
 
-    def _swap(self, model: str) -> None:
-        if self._loop.enabled or not model:
-            raise InputError("disable the controller, then set `model` to a file")
-        controller = self._build(model)  # outside the lock, as it may have to compile
-        predictor = Predictor(controller)
+    def _swap(self, controller: Controller, *, retuned: bool = False) -> None:
+        predictor = Predictor(controller)  # outside the lock, as it may have to compile
         with self.spinner.lock:
-            self._loop.swap(controller)
+            self._loop.swap(controller, retuned=retuned)
             self._plans.predictor = predictor
-            self._publish_problem(self._loop.problem)
+        self._publish_problem(self._loop.problem)
 
-    def _build(self, model: str) -> Controller:
-        settings, cap = self.parameters, self.parameters.max_iterations
-        if isinstance(settings, NnParameters):
-            problem = settings.load() if settings.problem else None
-            network, guard = read_model(model), settings.guard
-            if not self.simulated:
-                allow = split(settings.allow.strip("[]"))
-                check_cleared(network, guarded=guard != "off", allow=allow, option="allow:={}")
-            controller = build_controller(problem, network, guard=guard, max_iterations=cap)
-        else:
-            problem = settings.load()
-            if isinstance(settings, MpcParameters) and settings.horizon is not None:
-                problem = load_problem(problem, horizon=settings.horizon)
-            controller = build_controller(problem, max_iterations=cap)
+    def _deployable(self, controller: Controller, name: str) -> Controller:
         unsafe = [name for name, u in controller.problem.inputs.items() if u.safe is None]
-        if unsafe and (settings.require_safe or settings.wiring):
+        if unsafe and (self.parameters.require_safe or self.parameters.wiring):
             raise InputError(
-                f"{model or controller.problem.name} cannot be deployed: in its problem, give a "
+                f"{name or controller.problem.name} cannot be deployed: in its problem, give a "
                 f"`safe` value to {', '.join(unsafe)}"
             )
         return controller
 
+    def _build(self, model: str) -> Controller:
+        """Return the controller that the parameters describe, with this `model`."""
+        raise NotImplementedError
 
-class NnNode(ControllerNode):
-    settable = ("enabled", "model")
+    def _declare_more(self, problem: Problem) -> None:
+        """Declare the parameters that depend on the problem."""
 
-
-mpc_main = partial(run_node, "mpc_node", ControllerNode)
-nn_main = partial(run_node, "nn_node", NnNode)
+    def _change(self, changes: dict[str, Any]) -> None:
+        """Act on new parameter values, on the executor's thread, or raise and change nothing."""
+        raise NotImplementedError

@@ -10,7 +10,8 @@ from rclpy.node import Node
 
 from vdp_control.errors import InputError, unknown_name
 from vdp_control.nodes.parameter_files import OF_ANY_NODE, Files, Given
-from vdp_control.nodes.parameters import Common, PlantParameters, Tunable
+from vdp_control.nodes.parameters import Common, MpcParameters, PlantParameters, Tunable
+from vdp_control.problem.tunable import SECTIONS
 from vdp_control.reading.documents import validate
 from vdp_control.reading.fields import Finite
 
@@ -36,6 +37,7 @@ def declare(
         if name in given:
             _set_switch(node, name, given.pop(name))
 
+    tuning = _take_tuning(given) if issubclass(schema, MpcParameters) else {}
     parameters, numbers = _check(schema, given)
     for name, field in schema.model_fields.items():
         value = getattr(parameters, name)
@@ -47,6 +49,8 @@ def declare(
         # None would be dumped as a blank, which is refused.
         value = "" if value is None else value
         node.declare_parameter(name, value, descriptor, ignore_override=True)
+    if isinstance(parameters, MpcParameters):  # whose node declares all the problem's numbers
+        return parameters.with_tuning(numbers | tuning)
     for name, number in numbers.items():
         descriptor = ParameterDescriptor(description="Of the problem.", read_only=True)
         node.declare_parameter(name, number, descriptor, ignore_override=True)
@@ -68,6 +72,15 @@ def refuse_qos_overrides(node: Node, files: Files) -> None:
             for key in _leaves(name, item.value):
                 if key.startswith(ours) and "/parameter_events." not in key:
                     raise _fault(item, f"{key}: {_NO_QOS}, or put it under another node's name")
+
+
+def _take_tuning(given: dict[str, Given]) -> dict[str, Any]:
+    """Remove the weights and limits from what is given, and return them by their dotted names."""
+    tuning: dict[str, Any] = {}
+    for name in given.keys() & SECTIONS:
+        _refuse_blank(name, given[name])
+        tuning |= _leaves(name, given.pop(name).value, dict)
+    return tuning
 
 
 def _gather(node: Node, files: Files) -> dict[str, Given]:
@@ -101,12 +114,12 @@ def _set_switch(node: Node, name: str, item: Given) -> None:
     node.declare_parameter(name, on, ignore_override=True)
 
 
-def _leaves(name: str, value: Any) -> dict[str, Any]:
-    """Flatten mappings and lists, joining the keys with dots as ROS does."""
-    if not isinstance(value, dict | list):
+def _leaves(name: str, value: Any, kinds: Any = dict | list) -> dict[str, Any]:
+    """Flatten mappings and lists, or these `kinds`, joining the keys with dots as ROS does."""
+    if not isinstance(value, kinds):
         return {name: value}
     members = value.items() if isinstance(value, dict) else enumerate(value)
-    return {k: v for key, member in members for k, v in _leaves(f"{name}.{key}", member).items()}
+    return {k: v for key, item in members for k, v in _leaves(f"{name}.{key}", item, kinds).items()}
 
 
 def _refuse_blank(name: str, item: Given) -> None:

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 from vdp_control.errors import InputError
 from vdp_control.nodes.graph import INHERITED_FILE, INHERITED_PARAMETER, PEERS
 from vdp_control.nodes.parameters import SCHEMAS
+from vdp_control.problem.tunable import SECTIONS
 from vdp_control.reading.documents import read_yaml
 
-OF_ANY_NODE = {name for schema in SCHEMAS.values() for name in schema.model_fields}
+OF_ANY_NODE = {name for schema in SCHEMAS.values() for name in schema.model_fields} | {*SECTIONS}
 _KEY = "ros__parameters"
 _Section = tuple[str, dict[str, Any]]
 

@@ -1,14 +1,15 @@
 """Every node's parameters, each declared once. The table in docs/ros.md is made from these."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, PrivateAttr, model_validator
 
 from vdp_control.control.host import RealTime
 from vdp_control.control.settings import LoopSettings
 from vdp_control.errors import InputError
 from vdp_control.problem.loading import DEFAULT_PROBLEM, bundled_problems, load_problem
 from vdp_control.problem.problem import Problem
+from vdp_control.problem.tunable import tuned
 from vdp_control.reading.assignments import Assignments, assigned
 from vdp_control.reading.fields import Finite, Number, Positive, Section, Whole, finite
 from vdp_control.simulation.scenario import PlantSettings, ReferenceSettings
@@ -95,6 +96,18 @@ class MpcParameters(ControllerParameters, Tunable):
     horizon: Whole | None = Field(
         None, description="Steps to look ahead. By default the problem's."
     )
+    _tuning: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    def with_tuning(self, tuning: dict[str, Any]) -> Self:
+        """Return these with values for some weights and limits, by their dotted names."""
+        copy = self.model_copy()
+        copy._tuning = tuning
+        return copy
+
+    def load(self) -> Problem:
+        problem = super().load()
+        problem = problem if self.horizon is None else load_problem(problem, horizon=self.horizon)
+        return tuned(problem, self._tuning) if self._tuning else problem
 
 
 class NnParameters(ControllerParameters):

@@ -1,7 +1,6 @@
 """The numbers of a problem that can be tuned while it runs, each under one dotted name."""
 
 from collections.abc import Mapping
-from functools import reduce
 from typing import Any
 
 from vdp_control.errors import InputError, unknown_name
@@ -21,11 +20,12 @@ def tunable_numbers(problem: Problem) -> dict[str, float | list[float]]:
     that the file gives as a formula is not among them: it follows its parameters.
     """
     content, found = problem.content(), dict[str, float | list[float]]()
-    for name, place in _places(problem).items():
-        value = reduce(lambda section, key: section.get(key, 0.0), place, content)
-        values = value if isinstance(value, tuple | list) else [value]
-        if all(isinstance(number, float) for number in values):
-            found[name] = list(values) if values is value else values[0]
+    for name, (*sections, key) in _places(problem).items():
+        value = _section(content, sections).get(key, 0.0)
+        if isinstance(value, float):
+            found[name] = value
+        elif not any(isinstance(end, str) for end in value):  # limits, and no formula
+            found[name] = list(value)
     return found
 
 
@@ -42,10 +42,14 @@ def tuned(problem: Problem, changes: Mapping[str, Any]) -> Problem:
             raise InputError(f"{name}: give it a value")
         if value != present.get(name) or isinstance(value, bool):
             *sections, key = places[name]
-            reduce(lambda parent, part: parent.setdefault(part, {}), sections, overrides)[key] = (
-                value
-            )
+            _section(overrides, sections)[key] = value
     return load_problem(problem, **overrides)
+
+
+def _section(content: dict[Any, Any], keys: list[str | int]) -> dict[Any, Any]:
+    for key in keys:
+        content = content.setdefault(key, {})
+    return content
 
 
 def _places(problem: Problem) -> dict[str, Place]:
