@@ -4,7 +4,7 @@ import numpy as np
 
 from vdp_control.arrays import Array, constant
 from vdp_control.control.controller import OUTCOMES, KernelController, Status
-from vdp_control.control.mpc import mpc_kernel, unmet_limits
+from vdp_control.control.mpc import Plan, last_plan, mpc_kernel, unmet_limits
 from vdp_control.control.policy import NOT_FINITE_REASON, Policy
 from vdp_control.errors import InputError, unknown_name
 from vdp_control.native.dynamics import step_kernel, violation_kernel
@@ -162,6 +162,11 @@ class Guard(KernelController):
         self.policy, self.model = policy, policy.model
         mpc = mpc_kernel(problem, max_iterations) if fallback == "mpc" else None
         super().__init__(problem, GuardKernel(policy, mpc, tolerance))
+
+    @property
+    def plan(self) -> Plan | None:
+        """The MPC's plan if it gave the last command, and otherwise None."""
+        return last_plan(self, self.kernel.mpc) if self.kernel.mpc else None
 
     def explain(self, code: int) -> Status:
         kernel, view = self.kernel, self.program.view
