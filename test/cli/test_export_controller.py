@@ -140,6 +140,8 @@ def test_the_input_is_the_readings_and_what_is_supplied(exported):
 
 
 def test_the_guard_hands_over_to_the_mpc(exported):
+    recorded = re.findall(r"}, (-?\d)},", (exported("guard") / "controller_vectors.h").read_text())
+    assert {codes.NETWORK, codes.SOLVED, INVALID_INPUT} <= set(map(int, recorded))
     c = Loaded(exported("guard"))
     assert c(0.1, 0, 0, 0)[0] == codes.NETWORK
     status, command = c(4, 0, 0, 0)

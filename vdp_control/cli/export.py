@@ -135,12 +135,16 @@ def _export_controller(
 
     from vdp_control.control.c_check import check_files
     from vdp_control.control.c_controller import ControllerSource
-    from vdp_control.control.vectors import closed_loops, python_step
+    from vdp_control.control.guard import Guard
+    from vdp_control.control.vectors import closed_loops, python_step, refused_start
     from vdp_control.simulation.episodes import draw_episodes
 
     problem, code = controller.problem, ControllerSource(controller, prefix)
     size = (EPISODES, STEPS) if controller.program.compiled else (1, INTERPRETED_STEPS)
     starts, exogenous = draw_episodes(problem, *size, np.random.default_rng(0))
+    if isinstance(controller, Guard) and len(starts) > 1:  # so that the fallback is tested too
+        refused = refused_start(controller, exogenous[-1, 0])
+        starts[-1] = starts[-1] if refused is None else refused
     starts[0] = problem.x_start
     vectors = closed_loops(problem, python_step(controller), starts, exogenous)
     check = check_files(code.files(vectors, None), prefix)

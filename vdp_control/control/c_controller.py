@@ -16,7 +16,7 @@ from vdp_control.control.policy import Policy
 from vdp_control.control.vectors import Vectors
 from vdp_control.errors import InputError
 from vdp_control.native.stack import Stack
-from vdp_control.native.standalone import Standalone
+from vdp_control.native.standalone import Call, Standalone
 from vdp_control.native.values import DOUBLE, Value
 
 MPC_TOLERANCE, NETWORK_TOLERANCE = 1e-9, 1e-5
@@ -30,8 +30,12 @@ _MEANINGS = {
     Outcome.SAFE: "a fault: the network is refused with no MPC, or the estimate is lost",
     Outcome.WAITING: "the previous command, until the estimate has converged",
 }
-_TAKEN = r"policy|size|ssize|ptrdiff|wchar|off|fpos|float|double|u?int(\d+|ptr|max|_\w+)"
-"""Prefixes that would make a name of policy.c, or a type of the standard headers."""
+_TAKEN = (
+    "policy|example|replay|all|clean|help|install|test|m|"
+    "math|float|std(io|int|bool|lib|def|arg)|string|time|limits|features|"
+    r"double|s?size|ptrdiff|wchar|off|fpos|u?int(\d+|ptr|max|_\w+)"
+)
+"""Prefixes that would make the name of another file, a target, or a standard header or type."""
 
 
 def file_names(prefix: str) -> dict[str, str]:
@@ -40,7 +44,7 @@ def file_names(prefix: str) -> dict[str, str]:
         raise InputError(
             f"the prefix {prefix!r} must be a lower-case letter, then up to 31 more, digits or _"
         )
-    if re.fullmatch(rf"{_TAKEN}|example|replay|all|clean|help|install|test|m", prefix):
+    if re.fullmatch(_TAKEN, prefix):
         raise InputError(f"the prefix {prefix!r} is taken, by C, CMake or another file")
     return {
         "controller.h": f"{prefix}.h",
@@ -69,7 +73,7 @@ class ControllerSource:
         self._layout = kernel.layout
         given = Value("(double *)input", DOUBLE, (kernel.layout.size,), writable=False)
         ports = given, Value("command", DOUBLE, (problem.nu,))
-        calls = {
+        calls: dict[str, Call] = {
             "reset": (kernel.reset, ()),
             "step": (kernel.step, ports),
             "let_go": (kernel.let_go, ports),

@@ -1,6 +1,7 @@
 """Test vectors: closed loops of the complete controller, as Python runs it."""
 
 from collections.abc import Callable
+from itertools import product
 from typing import NamedTuple
 
 import casadi as ca
@@ -9,6 +10,7 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.control.complete import CompleteKernel, InputLayout
 from vdp_control.control.controller import KernelController
+from vdp_control.control.guard import Guard
 from vdp_control.problem.maths import Maths
 from vdp_control.problem.problem import Problem
 
@@ -48,6 +50,18 @@ def python_step(controller: KernelController) -> Step:
     kernel = CompleteKernel(controller.problem, _Compiled(controller))
     kernel.reset()
     return kernel.step
+
+
+def refused_start(guard: Guard, exogenous: Array) -> Array | None:
+    """Return a state near the problem's start at which the guard refuses its network, if any."""
+    problem = guard.problem
+    for widths, (i, (low, high)) in product([0.25, 1.0, 4.0], enumerate(problem.x_range)):
+        x = problem.x_start.copy()
+        x[i] = high + widths * (high - low)
+        guard(*problem.split(problem.layout.join(x, exogenous, problem.u_start)))
+        if guard.status.reason:
+            return x
+    return None
 
 
 def closed_loops(problem: Problem, step: Step, starts: Array, exogenous: Array) -> Vectors:
