@@ -217,10 +217,10 @@ def test_the_stated_memory_is_what_a_run_takes(exported):
 
 
 @pytest.mark.parametrize("flags", ["-O1 -DVDP_PLAIN_C99 -std=c99", "-O3 -march=native"])
-def test_the_vectors_replay_with_other_flags(exported, flags):
+def test_other_flags_round_alike(exported, flags):
     folder = exported("sensed")
     run(folder, "cc", *flags.split(), "controller_replay.c", "controller.c", "-lm")
-    assert "0 other statuses" in run(folder, "./a.out")
+    assert f"largest error {figures(folder)['error']:.6g} " in run(folder, "./a.out")
 
 
 def test_fast_math_does_not_compile(exported):

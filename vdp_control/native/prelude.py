@@ -67,6 +67,7 @@ PORTABLE = """\
 #pragma clang diagnostic ignored "-Wtautological-compare"
 #pragma clang diagnostic ignored "-Wliteral-conversion"
 #pragma clang diagnostic ignored "-Wconstant-logical-operand"
+#pragma STDC FP_CONTRACT OFF
 #pragma clang attribute push(__attribute__((no_builtin("memcpy", "memmove", "memset"))), \\
                              apply_to = function)
 #elif defined(__GNUC__)
@@ -76,6 +77,8 @@ PORTABLE = """\
 /* Loops stay loops. As memcpy and memset they would need a C library, and GCC 12.2 for AVX-512
  * miscompiles a memcpy of constants that end in zeros. */
 #pragma GCC optimize("no-tree-loop-distribute-patterns")
+/* The compiler fuses no product with a sum, so that every target rounds alike. */
+#pragma GCC optimize("fp-contract=off")
 #endif
 """
 """Precedes the functions of a unit that others will compile, with flags of their own."""
