@@ -84,14 +84,14 @@ class Compensator:
         code: int = self._run()
         return code
 
-    def after(self, u: Array) -> Array:
-        """Return the command, (nu,), to send in place of the controller's."""
+    def after(self, u: list[float]) -> list[float]:
+        """Return the command to send in place of the controller's."""
         if not self._cancels:
             return u
         self._u[:] = u
         self._phase[0] = _CANCEL
         self._run()
-        return self._u.copy()
+        return self._u.tolist()  # type: ignore[no-any-return]
 
     def fault(self, code: int) -> str:
         """Word what a code from `before` says is wrong, if anything."""

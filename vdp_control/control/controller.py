@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 from math import isfinite
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -128,6 +128,8 @@ class KernelController:
         self._step = self.program.bare()
         self._fresh, self._u = self.program.view(fresh), self.program.view(kernel.u)
         self._arguments = problem.split(self.program.view(kernel.z))
+        self._z_cells: Any = self.program.view(kernel.z).data
+        self._u_cells: Any = self._u.data
         self._x, self._ref, self._u_prev = self._arguments[:3]
         self._nx, self._nr, self._nu = problem.nx, problem.nr, problem.nu
         self._is_plain = not (problem.ns or problem.layout.lookahead)
@@ -163,6 +165,15 @@ class KernelController:
             argument[...] = value
         self._code = self._step()
         return self._u.copy()
+
+    def answer(self, z: memoryview) -> list[float]:
+        """Do what a call does, given the memory of a whole z. After a sleep this is far quicker."""
+        self._z_cells[:] = z
+        code = self._step()
+        if code < 0:
+            return list(self(*self.problem.split(np.array(z))))  # which says what is not finite
+        self._code = code
+        return self._u_cells.tolist()  # type: ignore[no-any-return]
 
     def _take_rows(self, ref: ArrayLike, signals: ArrayLike | None) -> bool:
         """Copy these two in if they have the shapes of their blocks, or are one row."""

@@ -7,6 +7,7 @@ It has no clock and no transport. A node or the simulator tells it of each event
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.control.compensation import Compensator
-from vdp_control.control.controller import Controller, Outcome, Status
+from vdp_control.control.controller import Controller, KernelController, Outcome, Status
 from vdp_control.control.estimation import CONVERGING, TRACKING
 from vdp_control.control.feeds import SILENT_STEPS, Feed, Order
 from vdp_control.control.guidance import Guide
@@ -75,6 +76,7 @@ class Loop:
         deadline: the real seconds that a step lasts. Raise it for a slow simulator.
         guides: add one for each source of paths or trajectories.
         timeouts: tell it of each message of a topic that has one.
+        actuate: if set, is given each answer's stamp and command before the rest is put together.
     """
 
     def __init__(
@@ -96,6 +98,7 @@ class Loop:
         self.u_prev = problem.layout.u_prev.of(self._z)
         self._readings = Readings(problem) if problem.sensors else None
         self.guides, self.timeouts = list[Guide](), Timeouts()
+        self.actuate: Callable[[int, list[float]], None] | None = None
         self._install(controller)
         self._cells: Any = self._z.data  # after a sleep, far quicker to write than through numpy
         self.u_prev[:] = assigned_vector(
@@ -132,7 +135,10 @@ class Loop:
         needed = Compensator.is_needed(problem, settings)
         self.compensator = Compensator(problem, settings) if needed else None
         self._input = self.compensator.z if self.compensator else self._z
-        self._arguments = problem.split(self._input)
+        arguments = problem.split(self._input)
+        self._control: Callable[[], list[float]] = lambda: controller(*arguments).tolist()
+        if isinstance(controller, KernelController):
+            self._control = partial(controller.answer, self._input.data)
         has_rates = not self.lockstep and np.isfinite(problem.u_max_change).any()
         self._slew = SlewLimiter(problem) if has_rates else None
         self.controller, self.stager = controller, Stager(problem, self._input)
@@ -322,8 +328,7 @@ class Loop:
         for guide in self.guides:
             guide.write(self._input, self._stamp, self._delay)
         self.stager()
-        z = self._input.copy()
-        u = self.controller(*self._arguments)
+        u = self._control()
         command = compensator.after(u) if compensator else u
         status, compute_time = self.controller.status, perf_counter() - began
 
@@ -332,7 +337,7 @@ class Loop:
             return self.safe(FAILED, compute_time)
         if status.outcome is Outcome.SAFE:
             return self.safe(status.reason, compute_time)
-        if not math.isfinite(sum(u.tolist())):
+        if not math.isfinite(sum(u)):
             return self.safe("the controller's command is not finite", compute_time)
         if self._overruns and (
             self.fault
@@ -343,11 +348,11 @@ class Loop:
 
         if self._slew:
             wanted, command = command, self._slew.limit(command, self.u_prev, now)
-            self._slowed = self._slowed + 1 if wanted.tolist() != command.tolist() else 0
+            self._slowed = self._slowed + 1 if wanted != command else 0
+        answer = self._answer(command, self._input, u, status, compute_time)
         self._long_waits = self._long_waits + 1 if waited > 1.5 * self.problem.step else 0
-        self.u_prev[:] = command
         self.fault, self._follows, self._commanded_at = "", True, now
-        return self._answer(command, z, u, status, compute_time)
+        return answer
 
     def _observe(self, compensator: Compensator, now: float, follows: bool) -> int:
         """Have the compensator make the controller's input, and return its code."""
@@ -361,25 +366,32 @@ class Loop:
 
     def _wait(self) -> Answer | None:
         """Command nothing. A plant in lockstep needs an answer, and is given the command it has."""
-        self.fault, u = "", self.u_prev.copy()
+        self.fault, u = "", self.u_prev.tolist()
         status = Status(Outcome.WAITING)
-        return self._answer(u, self._input.copy(), u, status, 0.0) if self.lockstep else None
+        return self._answer(u, self._input, u, status, 0.0) if self.lockstep else None
 
-    def _answer(self, command: Array, z: Array, u: Array, status: Status, seconds: float) -> Answer:
+    def _answer(
+        self, command: list[float], z: Array, u: list[float], status: Status, seconds: float
+    ) -> Answer:
+        """Let a command go out, and make it the previous one."""
+        if self.actuate:
+            self.actuate(self._stamp, command)
+        sample = np.array(command), z.copy(), np.array(u), status, seconds
+        self.u_prev[:] = sample[0]
         told, found = (self.references.values, self.signals.values), self.compensator
         if found and self.problem.sensing.needs_estimator:
-            seen = found.estimate.copy(), found.readings.copy()
-            return Answer(self._stamp, command, z, u, status, seconds, *told, *seen)
-        return Answer(self._stamp, command, z, u, status, seconds, *told)
+            return Answer(self._stamp, *sample, *told, found.estimate.copy(), found.readings.copy())
+        return Answer(self._stamp, *sample, *told)
 
     def _tell(self) -> None:
         """Write the references and the signals into the controller's input."""
         for timeline, span in self._timelines.items():
-            if timeline.lead:
-                self._z[span] = timeline.preview(self._stamp, self._delay)
-            else:
-                for i, value in enumerate(timeline.values, span.start):
-                    self._cells[i] = value
+            self._cells[span] = timeline.rows(self._stamp, self._delay)
+
+    def get_ready(self) -> None:
+        """Use a spare moment for the work that the next answer will probably need."""
+        for timeline in self._timelines:
+            timeline.rows(self._stamp + self._slots.step, self._delay)
 
     def safe(self, reason: str, compute_time: float = 0.0) -> Answer | None:
         """Return the safe command, for a fault or a shutdown. The next good state resumes.
@@ -396,9 +408,8 @@ class Loop:
         if self.problem.u_safe is None:
             return None
         self._tell()
-        z, u = self._z.copy(), self.problem.u_safe.copy()
-        self.u_prev[:] = u
-        return self._answer(u, z, u, Status(Outcome.SAFE, reason=reason), compute_time)
+        u = self.problem.u_safe.tolist()
+        return self._answer(u, self._z, u, Status(Outcome.SAFE, reason=reason), compute_time)
 
     def enable(self) -> None:
         """Answer from the next state on, with no estimate carried over."""

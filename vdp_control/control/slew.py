@@ -21,8 +21,8 @@ class SlewLimiter:
         self.problem = problem
         self._last, self._saved = -math.inf, 0.0
 
-    def limit(self, command: Array, u_prev: Array, now: float) -> Array:
-        """Return `command`, (nu,), moved back towards `u_prev` if it has come too soon."""
+    def limit(self, command: list[float], u_prev: Array, now: float) -> list[float]:
+        """Return `command` or, if it has come too soon, one that is nearer to `u_prev`."""
         steps, self._last = (now - self._last) / self.problem.step, now
         earned = min(self._saved + steps, 1 + EARLY)
         share = min(earned, steps / (1 - EARLY), 1.0)
@@ -31,4 +31,5 @@ class SlewLimiter:
             return command
         change = max(share, 1e-12) * self.problem.u_max_change  # since 0 * inf is not a number
         low, high = self.problem.u_limits.T
-        return np.asarray(clip_command(command, u_prev, change, low, high, np.minimum, np.maximum))
+        limited = clip_command(command, u_prev, change, low, high, np.minimum, np.maximum)
+        return limited.tolist()  # type: ignore[no-any-return]

@@ -1,6 +1,7 @@
 """The references, or the signals, that a controller is told: those in force, and those to come."""
 
 import math
+from array import array
 from bisect import insort
 from collections.abc import Sequence
 from operator import itemgetter
@@ -30,6 +31,8 @@ class Timeline:
         self.values, self.complete = [math.nan] * len(previewed), not len(previewed)
         self.lead, self.newest = horizon * period * any(previewed), -1
         self._scheduled: list[tuple[int, Sequence[int], Sequence[float]]] = []
+        self._rows = array("d")
+        self._kept_from = self._kept_until = -math.inf  # the stamps for which those hold
 
     def give(
         self, values: Sequence[float], positions: Sequence[int] | None, stamp: int, present: int
@@ -46,7 +49,7 @@ class Timeline:
             insort(self._scheduled, (stamp, positions, list(values)), key=itemgetter(0))
         else:
             raise InputError(f"{MAX_SCHEDULED} messages already wait for their stamps")
-        self.newest = stamp
+        self.newest, self._kept_until = stamp, -math.inf
 
     def _supersede(self, positions: Sequence[int], stamp: int) -> None:
         """Drop what waits for these entries, where a message that holds from `stamp` overrules it.
@@ -61,36 +64,54 @@ class Timeline:
     def advance(self, stamp: int) -> None:
         """Put in force the values whose time has come."""
         while self._scheduled and self._scheduled[0][0] <= stamp:
-            self.put(*self._scheduled.pop(0)[1:])
+            self._enforce(*self._scheduled.pop(0)[1:])
+            if not self._kept_from <= stamp < self._kept_until:
+                self._kept_until = -math.inf
 
     def forget_schedule(self) -> None:
         """Drop the values that wait."""
         self._scheduled.clear()
+        self._kept_until = -math.inf
 
     @property
     def next_stamp(self) -> int:
         """The stamp of the first message that waits, or 0."""
         return self._scheduled[0][0] if self._scheduled else 0
 
-    def preview(self, stamp: int, delay: int) -> list[float]:
-        """Return the rows, end to end, for each step of the horizon that starts `delay` after now.
+    def rows(self, stamp: int, delay: int) -> "array[float]":
+        """Return the rows, end to end, for each step of the horizon that starts `delay` later.
 
-        What lies beyond `lead` is not looked at, so that the rows do not depend on when it comes.
+        They are kept for as long as they hold, so a call ahead of time makes the real one quick.
         """
+        if not self._kept_from <= stamp < self._kept_until:
+            self._keep_rows(stamp, delay)
+        return self._rows
+
+    def _keep_rows(self, stamp: int, delay: int) -> None:
+        """What lies beyond `lead` is not looked at, so the rows do not depend on when it comes."""
         rows: list[float] = []
         row, scheduled, i, end = self.values.copy(), self._scheduled, 0, stamp + self.lead
-        for time in range(stamp + delay, end + delay + 1, self._period):
-            while i < len(scheduled) and scheduled[i][0] <= (time if time < end else end):
-                _, positions, values = scheduled[i]
+        since, until = math.inf, math.inf  # the least times from a row to the messages around it
+        for time in [stamp, *range(stamp + delay, end + delay + 1, self._period)]:
+            time = min(time, end)
+            while i < len(scheduled) and scheduled[i][0] <= time:
+                begins, positions, values = scheduled[i]
                 for j, value in zip(positions, values, strict=False):
-                    if self._previewed[j]:
+                    if self._previewed[j] or begins <= stamp:
                         row[j] = value
-                i += 1
+                since, i = min(since, time - begins), i + 1
+            if i < len(scheduled):
+                until = min(until, scheduled[i][0] - time)
             rows += row
-        return rows
+        self._rows = array("d", rows[len(row) :])
+        self._kept_from, self._kept_until = stamp - since, stamp + until
 
     def put(self, positions: Sequence[int], values: Sequence[float]) -> None:
         """Put values in force at once."""
+        self._enforce(positions, values)
+        self._kept_until = -math.inf
+
+    def _enforce(self, positions: Sequence[int], values: Sequence[float]) -> None:
         self.values = self.values.copy()  # earlier answers hold the old list
         for i, value in zip(positions, values, strict=True):
             self.values[i] = float(value)

@@ -1,6 +1,7 @@
 """A controller's command topics: what is sent on them, and who else is there."""
 
 import math
+import time
 from collections.abc import Iterator, Sequence
 
 from rclpy.qos import DurabilityPolicy
@@ -18,7 +19,11 @@ _ONLOOKERS = ("timing_node", "logger_node", "rosbag2_recorder", "_ros2cli")
 
 
 class Actuators:
-    """Our own `command` has the stamp of the state it answers, and a driver's has the present."""
+    """Our own `command` has the stamp of the state it answers, and a driver's has the present.
+
+    Attributes:
+        sent_at: the `time.monotonic()` at which the last command had gone out.
+    """
 
     def __init__(
         self, node: BaseNode[ControllerParameters], ports: Sequence[Port], clock: SteadyClock
@@ -27,7 +32,7 @@ class Actuators:
         self._publishers = [node.advertise(message_type(port), port.topic) for port in ports]
         self.use_frames("", "")
         self._last: tuple[int, Sequence[float]] = 0, ()
-        self._repeats, self._due = 0, math.inf
+        self._repeats, self._due, self.sent_at = 0, math.inf, 0.0
 
     def use_frames(self, world: str, body: str) -> None:
         """Give the robot's frames to the commands whose wiring states none."""
@@ -41,7 +46,7 @@ class Actuators:
         """Publish a command, all of u. This ends the repeats of an earlier one."""
         for encode, publish, restamped in self._outputs:
             publish(encode(self._clock.stamp() if restamped else stamp, command))
-        self._last, self._due = (stamp, command), math.inf
+        self._last, self._due, self.sent_at = (stamp, command), math.inf, time.monotonic()
 
     def begin_repeats(self, now: float) -> None:
         """Have `repeat` send the last command a few more times."""

@@ -63,6 +63,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
         self._clock_fault_due = 0.0
 
         self._actuators = Actuators(self, wiring.inputs, self._clock)
+        loop.actuate = self._actuators.send
         self._encode_sample = SampleEncoder(problem).encode
         self._publish_sample = self.advertise(JointState, "sample", depth=QUEUE)
         if problem.sensing.needs_estimator:
@@ -105,8 +106,8 @@ class ControllerNode(BaseNode[ControllerParameters]):
                 while state.earlier:
                     loop.on_readings(*state.earlier.pop(0)[::-1], now, state.label)
                 if in_time:
-                    self._send(loop.on_state(values, stamp, now, state.label))
-        self._send(loop.check(clock.now(real)))
+                    self._report(loop.on_state(values, stamp, now, state.label))
+        self._report(loop.check(clock.now(real)))
         if self.lockstep and loop.fault and loop.problem.u_safe is None:
             raise RunError(f"{loop.fault}, and there is no `safe` command to send")
         if self.simulated and self._ready:
@@ -114,6 +115,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
             if self._answered == self._progress.end:
                 loop.disable()  # the plant's silence from here on is no fault
         self._health.update(real)
+        loop.get_ready()
         checks_at = clock.real_time(loop.next_check)
         return min(checks_at, self._actuators.repeat(real), self._poller.wake_at(real))
 
@@ -148,19 +150,19 @@ class ControllerNode(BaseNode[ControllerParameters]):
             return bool(self._clock.stamp())
         if real >= self._clock_fault_due:
             self._clock_fault_due = real + loop.problem.step
-            self._send(loop.safe(MISSING))
+            self._report(loop.safe(MISSING))
         return False
 
     def _on_told(self, answer: Answer | None) -> None:
-        self._send(answer)
+        self._report(answer)
         self._ready = True
 
-    def _send(self, answer: Answer | None, began: float | None = None) -> None:
+    def _report(self, answer: Answer | None, began: float | None = None) -> None:
+        """Tell onlookers of an answer. The loop has had its command sent already."""
         if answer is None:
             return
-        stamp, command, z, u, status, compute_time, _, _, estimate, _ = answer
-        self._actuators.send(stamp, command.tolist())
-        latency = time.monotonic() - (began or self.spinner.woke)
+        stamp, _, z, u, status, compute_time, _, _, estimate, _ = answer
+        latency = self._actuators.sent_at - (began or self.spinner.woke)
         sample = [*z.tolist(), *u.tolist(), compute_time, latency]
         self._publish_sample(self._encode_sample(stamp, source_of(status), sample))
         if estimate is not None:
@@ -171,9 +173,9 @@ class ControllerNode(BaseNode[ControllerParameters]):
         self._plans.publish(answer, self.spinner.woke)
 
     def _let_go(self, answer: Answer | None) -> None:
-        """Send the last command before a silence."""
+        """See to it that the last command before a silence arrives."""
         if answer:
-            self._send(answer, time.monotonic())
+            self._report(answer, self._actuators.sent_at)
             self._actuators.begin_repeats(time.monotonic())
 
     def _on_enable(self, request: Any, response: Any) -> Any:
