@@ -14,6 +14,7 @@ import uuid
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import numpy as np
 import psutil
 import rclpy
 from rclpy.qos import QoSProfile
@@ -54,6 +55,21 @@ publish = spinner.advertise(JointState, "command", QoSProfile(depth=10))
 spinner.subscribe(JointState, "state", lambda raw: publish(raw), qos_profile_sensor_data)
 spinner.spin(lambda: math.inf)
 """
+TUNER = """
+import itertools, sys, time, rclpy
+from rclpy.parameter import Parameter
+from rclpy.parameter_client import AsyncParameterClient
+
+rclpy.init(signal_handler_options=rclpy.signals.SignalHandlerOptions.NO)
+node = rclpy.create_node("tuner")
+client = AsyncParameterClient(node, sys.argv[1] + "/mpc_node")
+client.wait_for_services()
+for weight in itertools.cycle([40.0, 60.0]):
+    reply = client.set_parameters([Parameter(sys.argv[2], value=weight)])
+    rclpy.spin_until_future_complete(node, reply, timeout_sec=2)
+    assert not reply.done() or reply.result().results[0].successful
+    time.sleep(0.5)
+"""
 VDP = [sys.executable, "-m", "vdp_control"]
 NODES = ["stock rclpy", "echo", "mpc_node", "nn_node"]
 
@@ -80,9 +96,10 @@ def started(name, problem, file=None):
 class Client:
     """Replays a closed-loop run to some nodes in turn, and times each answer."""
 
-    def __init__(self, processes, period, problem):
+    def __init__(self, processes, period, problem, by_the_clock=False):
         self.spinner, self.processes, self.period = Spinner(), processes, period
         self.spinner.attach(rclpy.create_node("client"))
+        self.by_the_clock = by_the_clock  # or a period passes between an answer and the next state
         self.problem, self.step = problem, round(problem.step * NANO)
         self.replayed = vc.simulate(problem, vc.MPC(problem), duration=3000 * problem.step)
         wiring, qos = load_wiring(None, problem), QoSProfile(depth=100)
@@ -99,7 +116,7 @@ class Client:
         for process in processes:
             self.spinner.subscribe(JointState, f"{process.namespace}/command", self.hear, qos)
         self.times = [[] for _ in processes]
-        self.sent, self.due, self.awaited = 0, 0.0, None
+        self.sent, self.due, self.origin, self.awaited = 0, 0.0, 0.0, None
 
     def hear(self, raw):
         now = time.perf_counter()
@@ -107,6 +124,8 @@ class Client:
             self.times[self.turn].append(now - self.began)
             self.awaited = None
             self.due = time.monotonic() + self.period
+            if self.by_the_clock:
+                self.due = self.origin + self.sent * self.period
             self.brief()
 
     def run(self, rounds, watch=lambda answers: None):
@@ -142,9 +161,12 @@ class Client:
 
     def send(self):
         self.turn = self.sent // TURN % len(self.times)
-        if self.sent % TURN == 0 or not self.times[self.turn]:
+        if (self.sent % TURN == 0 and len(self.times) > 1) or not self.times[self.turn]:
             self.brief(whole=True)
             time.sleep(self.period)
+        if self.by_the_clock:  # the states that were due meanwhile are left out
+            self.origin = self.origin or time.monotonic()
+            self.sent = max(self.sent, int((time.monotonic() - self.origin) / self.period))
         self.sent += 1
         stamp = self.sent * self.step
         state = self.encoders["state"](stamp, self.replayed.x[self.row()])
@@ -174,6 +196,22 @@ def round_trips(name):
     ]
     headers = ["node", "p50", "p99", "max", "p50 / stock", "p99 / stock", "idle CPU, %"]
     print_table(f"ROS round trip on {name}, state to command, µs", headers, rows)
+
+
+def kilohertz(name, tuned, steps=5000):
+    """Send states by the clock at 1 kHz to mpc_node, whose step is 1 ms. Meanwhile, tune it."""
+    problem = vc.load_problem(name, step=0.001, substeps=1)
+    with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file, ExitStack() as stack:
+        Path(file.name).write_text(problem.to_yaml())
+        process = stack.enter_context(started("mpc_node", problem, file.name))
+        if tuned:
+            weight = f"cost.track.{problem.reference_names[0]}"
+            tuner = psutil.Popen([sys.executable, "-c", TUNER, process.namespace, weight])
+            stack.callback(tuner.wait)
+            stack.callback(tuner.terminate)
+        client = Client([process], 0.001, problem, by_the_clock=True)
+        times = np.array(client.run(steps + 2000)[0][-steps:])
+    return [name, "yes" if tuned else "no", *1e6 * percentiles(times), int(np.sum(times > 0.001))]
 
 
 def lean_robot(steps):
@@ -206,6 +244,9 @@ def main(steps=100_000):
     rclpy.init(args=[], signal_handler_options=rclpy.signals.SignalHandlerOptions.NO)
     round_trips("van_der_pol")
     round_trips("drone")
+    rows = [kilohertz(name, tuned) for name in ("van_der_pol", "drone") for tuned in (False, True)]
+    headers = ["problem", "tuned twice a second", "p50", "p99", "max", "over 1 ms, of 5,000"]
+    print_table("mpc_node at 1 kHz, µs", headers, rows)
     lean_robot(steps)
     lockstep()
     rclpy.shutdown()

@@ -22,6 +22,7 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool
 
+from vdp_control.problem.loading import bundled_problems, load_problem
 from vdp_control.reading.files import bundled
 from vdp_control.recording.samples import read_samples
 
@@ -100,6 +101,14 @@ def test_ros2_launch_exits_with_what_happened(robot, arguments, status, words):
     result = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert result.returncode == status
     assert words in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("name", bundled_problems())
+def test_every_bundled_problem_runs_under_its_network(robot, name):
+    arguments = [f"problem:={name}", "controller:=nn", f"duration:={20 * load_problem(name).step}"]
+    test_ros2_launch_exits_with_what_happened(
+        robot, ["closed_loop.launch.py", *arguments], 0, "0 missed deadlines"
+    )
 
 
 DEPLOY = str(bundled("launch", "deploy.launch.py"))
