@@ -23,7 +23,7 @@ setup(
     license=MANIFEST.findtext("license"),
     python_requires=">=3.11",
     packages=find_packages(include=[NAME, f"{NAME}.*"]),
-    package_data={"": ["py.typed", "*.jinja", "*.html", "templates/*.in"]},
+    package_data={"": ["py.typed", "*.jinja", "*.html", "*.xml", "templates/*.in"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),

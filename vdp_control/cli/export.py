@@ -161,8 +161,7 @@ def _export_controller(
     if check and (check.other_statuses or not check.error <= code.tolerance):
         failure = (
             f"{prefix}.c differs from Python by {check.error:.2g} of an input's span, and in "
-            f"{check.other_statuses} of {len(vectors.inputs)} statuses. Rounding can cause that "
-            "in an ill-conditioned problem: if it does, the check passes with "
-            "CC='cc -ffp-contract=off', which makes Python round as the C does"
+            f"{check.other_statuses} of {len(vectors.inputs)} statuses. Check that $CC adds "
+            "no flags that change rounding"
         )
     return code.files(vectors, stack), figures, failure

@@ -11,8 +11,16 @@ from pathlib import Path
 from vdp_control.errors import RunError
 
 IEEE = ["-fno-fast-math", "-fno-unsafe-math-optimizations", "-fno-finite-math-only"]
-FLAGS = ["-O3", "-march=native", *IEEE, "-fno-math-errno", "-fno-trapping-math"]
-"""These come after any flags in $CC, and so overrule them."""
+FLAGS = [
+    "-O3",
+    "-march=native",
+    *IEEE,
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-ffp-contract=off",
+]
+"""These come after any flags in $CC, and so overrule them. The last keeps the compiler from fusing
+products with sums as it sees fit, so that an exported controller rounds as this one does."""
 WHERE_KNOWN = ["-mmove-max=128", "-mstore-max=128"]
 """For a compiler that has them. Without these, GCC 12.2 for a processor with AVX-512 stores
 eight constants such as (1, 1, 1, 1, 0, 0, 0, 0) as eight copies of the first."""

@@ -6,7 +6,7 @@ import casadi as ca
 
 from vdp_control.arrays import Array
 from vdp_control.native.symbolic import Traced, trace
-from vdp_control.problem.maths import Maths, Tuning
+from vdp_control.problem.maths import Maths
 from vdp_control.problem.problem import Problem
 
 
@@ -24,7 +24,7 @@ def step_kernel(
         u, s, values = ca.vertsplit(held, [0, nu, nu + ns, held.numel()])
         given = dict(zip(varied, ca.vertsplit(values), strict=False))
         parameters = ca.vertcat(*(problem.parameters | given).values())
-        maths = Maths(problem, Tuning.of(problem)._replace(parameters=parameters))
+        maths = Maths.with_parameters(problem, parameters)
         return maths.substep(x, u, s, problem.step / substeps)
 
     substep = trace(equations, problem.nx, nu + ns + len(varied))

@@ -12,6 +12,7 @@ from vdp_control.control.controller import Controller, Status
 from vdp_control.control.loop import Answer, Loop
 from vdp_control.control.mpc import Plan
 from vdp_control.errors import InputError, RunError
+from vdp_control.problem.instrumenting import without_sensors
 from vdp_control.problem.loading import ProblemLike, load_problem
 from vdp_control.problem.problem import Problem
 from vdp_control.reading.documents import validate
@@ -31,6 +32,7 @@ def simulate(
     reference: Any = "",
     signals: Any = "",
     plant_signals: Any = "",
+    true_state: bool = False,
     realtime: bool = False,
     progress: bool = False,
     observer: Callable[[Array, Answer], None] | None = None,
@@ -41,6 +43,7 @@ def simulate(
     Args:
         reference, signals: what the controller is told, in any form that `Schedule` takes.
         plant_signals: the plant's own signals, where they differ from that.
+        true_state: whether to leave out the problem's sensors and estimator.
         observer: called at each step with the run's `x` and the loop's answer.
         settings: the other fields of `Scenario`: duration, seed, start, u_prev, noise, disturbance,
             delay, parameters, compensate_delay, estimate_disturbance and estimate_steps.
@@ -49,6 +52,7 @@ def simulate(
     Unless that is at the first step, the error's `run` holds the steps so far.
     """
     problem, scenario = load_problem(problem), validate(Scenario, settings, "")
+    problem = without_sensors(problem) if true_state else problem
     problem.check_fits(controller.problem)
     steps, ahead = checked_steps(scenario, problem), problem.layout.lookahead
     ref = Schedule.references(problem, reference, seed=scenario.seed).rows(steps + ahead)
