@@ -6,8 +6,17 @@ from itertools import compress
 import numpy as np
 
 from vdp_control.arrays import Array, constant
+from vdp_control.control.agreement import Agreement
 from vdp_control.control.delay import DelayedModel
-from vdp_control.control.innovations import AGREES, GATE, JUMP, OUTLIER, PUSH, InnovationMonitor
+from vdp_control.control.innovations import (
+    AGREES,
+    GATE,
+    JUMP,
+    LATE,
+    OUTLIER,
+    PUSH,
+    InnovationMonitor,
+)
 from vdp_control.control.kalman import KalmanFilter
 from vdp_control.control.settings import LoopSettings
 from vdp_control.control.uncertainty import uncertainty_of
@@ -21,6 +30,8 @@ FADING, MOST_FADING = 10.0, 1e4
 RAISED, MOST_RAISED, RELAXATION = 10.0, 1000.0, 0.97
 """Each change of the plant multiplies the variance of the states' process noise by RAISED, up to
 MOST_RAISED, in case it is the model that is poor. Each step multiplies it by RELAXATION."""
+RECENT = 0.6
+"""The weight of a command's change falls by this factor in each step."""
 LOST = 2.5
 """A state is lost at this multiple of the deviation at which it had converged."""
 WIDEST = 10.0
@@ -32,6 +43,7 @@ LEAST_BLIND = 20
 GUESSES = 64
 """Where sensors are curved, the filter starts from the best of this many states."""
 
+_CAUSES = "(check it and its `noise`, the model, and the delay)"
 TRACKING, CONVERGING, BLIND, DISAGREES = range(4)
 """What `step` returns. The last is of the first sensor; the other sensors and the states follow."""
 
@@ -55,11 +67,13 @@ class EstimatorKernel:
         self.filter = KalmanFilter(plant)
         self.uncertainty = uncertainty_of(plant, settings.estimate_steps)
         self.monitor = InnovationMonitor(self.filter.m)
+        self.agreement = Agreement(self.filter.m, self.uncertainty.typical)
         self.x, self.offsets = self.filter.mean[: problem.nx], self.filter.mean[plant.offsets]
         self.signals = self.model.signals
         self._exact, self._most_blind = not problem.sensors, max(2 * problem.horizon, LEAST_BLIND)
         self._unread = np.zeros(self.filter.m)  # steps since each sensor's last reading
         self._raised = np.ones(1)
+        self._moves = np.zeros(problem.nu)  # how much each command has changed of late
         self._running, self._has_read = np.zeros(1, bool), np.zeros(1, bool)
         self._known, self._was_known = np.zeros(1, bool), np.zeros(1, bool)
 
@@ -76,7 +90,10 @@ class EstimatorKernel:
             "",
             "",
             f"no sensor has given a reading for {self._most_blind} steps",
-            *(f"the estimate does not agree with the sensor {name}" for name in self.sensing.names),
+            *(
+                f"the estimate does not agree with the sensor {name} {_CAUSES}"
+                for name in self.sensing.names
+            ),
             *(f"the readings no longer determine {name}" for name in problem.states),
         )
 
@@ -89,7 +106,7 @@ class EstimatorKernel:
     def reset(self) -> None:
         """Forget everything."""
         self.filter.mean[:] = self.uncertainty.guess
-        self.monitor.clear()
+        self.agreement.clear()
         self._running[0], self._was_known[0], self._raised[0] = False, False, 1.0
 
     def interrupt(self) -> None:
@@ -114,7 +131,7 @@ class EstimatorKernel:
             self._predict(u_prev, steps)
         else:
             self.model.fill(u_prev)
-            self.filter.u[:] = u_prev
+            self.filter.u[:], self._moves[:] = u_prev, 0.0
         self.filter.given[: self.problem.ns] = self.signals
         if not (self._running[0] and self._is_sound()):
             self._restart()
@@ -138,6 +155,8 @@ class EstimatorKernel:
         share = steps / parts
         for _ in range(parts):
             model.send(u_prev)
+            for j in range(len(u_prev)):
+                self._moves[j] = abs(u_prev[j] - model.sent[1, j]) + RECENT * self._moves[j]
             self.filter.begin_step()
             if model.fraction:
                 self.filter.hold(model.sent[model.whole + 1], share * model.fraction)
@@ -187,7 +206,7 @@ class EstimatorKernel:
     def _take_readings(self) -> None:
         kalman, noise, n, m = self.filter, self.uncertainty.noise, self.filter.n, self.filter.m
         used, surprising = np.zeros(m, np.bool_), np.zeros(m, np.bool_)
-        corrections, factors, widest = np.empty((m, n)), np.empty(n), np.empty(n)
+        corrections, factors, widest = np.zeros((m, n)), np.empty(n), np.empty(n)
         if len(self._guesses) > 1 and not self._has_read[0]:
             self._guess()
         kalman.compare(kalman.mean)
@@ -196,9 +215,11 @@ class EstimatorKernel:
         for sensor in range(m):
             if math.isfinite(kalman.readings[sensor]):
                 verdict = self._judge(sensor, factors)
-                used[sensor], faded = verdict != OUTLIER, faded or verdict == PUSH
+                used[sensor], faded = verdict != OUTLIER, faded or PUSH <= verdict <= LATE
                 gravest = max(gravest, verdict)
-                surprising[sensor] = not abs(kalman.innovation[sensor]) <= GATE * noise[sensor]
+                surprising[sensor] = (
+                    verdict != LATE and abs(kalman.innovation[sensor]) > GATE * noise[sensor]
+                )
         for i in range(n):
             widest[i] = (WIDEST * self.uncertainty.width[i]) ** 2
             if factors[i] > 1:  # what the readings then leave open must not count as lost
@@ -212,10 +233,14 @@ class EstimatorKernel:
         self._narrow(widest)
         for sensor in range(m):
             if math.isfinite(kalman.readings[sensor]):
-                unexplained = surprising[sensor] and self._is_large(sensor, corrections[sensor])
-                self.monitor.record(sensor, not used[sensor] or (unexplained and self._known[0]))
+                disagreed = not used[sensor]
+                if used[sensor] and self._known[0]:
+                    disagreed = self.agreement.overrules(
+                        sensor, corrections[sensor], self._unread[sensor], surprising[sensor]
+                    )
+                self.agreement.record(sensor, kalman.readings[sensor], disagreed)
                 self._unread[sensor], self._has_read[0] = 0.0, True
-                if not used[sensor] and self.monitor.disagreement[sensor] > HOPELESS:
+                if not used[sensor] and self.agreement.disagreement[sensor] > HOPELESS:
                     self._running[0] = False
 
     def _guess(self) -> None:
@@ -243,17 +268,20 @@ class EstimatorKernel:
         deviation = math.sqrt(kalman.variance(sensor) + self.uncertainty.noise[sensor] ** 2)
         if not math.isfinite(innovation + deviation):
             return OUTLIER
-        verdict = self.monitor.judge(sensor, innovation, deviation)
+        slack = 0.0
+        for j in range(len(self._moves)):
+            slack += self.uncertainty.mistiming[sensor, j] * self._moves[j]
+        verdict = self.monitor.judge(sensor, innovation, deviation, slack)
         if verdict < PUSH:
             return verdict
         scale = 0.0  # of the reading, squared
         for i in range(kalman.n):
             scale += (gradient[i] * width[i]) ** 2
         if innovation**2 > scale and self._known[0]:
-            self.monitor.condemn(sensor)
+            self.agreement.condemn(sensor)
         factor = min(FADING * max(abs(innovation) / deviation, GATE), MOST_FADING)
         for i in range(kalman.n):
-            if verdict == PUSH and kalman.upstream[sensor, i]:
+            if verdict != JUMP and kalman.upstream[sensor, i]:
                 factors[i] = max(factors[i], factor)
             if verdict == JUMP and gradient[i]:
                 kalman.covariance[i, i] += (GATE * innovation * width[i]) ** 2 / scale
@@ -269,14 +297,6 @@ class EstimatorKernel:
         if needed:
             kalman.scale(factors)
 
-    def _is_large(self, sensor: int, correction: Array) -> bool:
-        for i in range(self.filter.nx):
-            if abs(correction[i]) > self.uncertainty.unexplained[i] * max(
-                self._unread[sensor], 1.0
-            ):
-                return True
-        return False
-
     def _verdict(self) -> int:
         kalman, slack = self.filter, LOST if self._known[0] else 1.0
         code, blind = TRACKING if self._has_read[0] else self._lost, math.inf
@@ -287,7 +307,7 @@ class EstimatorKernel:
             self.monitor.trust_prediction()
             self._was_known[0] = True
         self._known[0] = code == TRACKING
-        worst = self.monitor.worst()
+        worst = self.agreement.worst()
         if worst >= 0:
             return DISAGREES + worst
         for sensor in range(kalman.m):

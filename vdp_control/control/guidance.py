@@ -1,6 +1,7 @@
 """References, or signals, that come as whole paths and trajectories."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -118,7 +119,7 @@ class Guide:
         if isinstance(route, PathFollower):
             seconds = (stamp - self._stamp) * 1e-9 if self._stamp else 0.0
             seconds = seconds if 0 <= seconds <= SILENT_STEPS * step else 0.0
-            route.advance(self._measure(z), seconds, lambda row: self._is_barred(z, row))
+            route.advance(self._measure(z), seconds, partial(self._is_barred, z), self._ahead[-1])
             rows = route.rows(self._ahead)
         elif isinstance(route, Trajectory):
             rows = route.rows(stamp + delay, self._ahead)

@@ -16,40 +16,31 @@ OUTLIERS_IN_A_ROW = 2
 BIAS_GAIN, BIAS_LIMIT = 0.2, 1.65
 """The running mean of the innovations, in standard deviations, has this gain. Beyond the limit,
 which is five times its own deviation, the prediction is biased."""
-MEMORY, FAULT, CLEARED = 20, 0.4, 0.1
-"""A sensor is at fault from when this share of about its last MEMORY readings have disagreed,
-until the share is down to CLEARED."""
 
-AGREES, OUTLIER, PUSH, JUMP = range(4)
-"""The verdicts on a reading. From PUSH on, the plant has changed."""
+AGREES, OUTLIER, PUSH, LATE, JUMP = range(5)
+"""The verdicts on a reading. From PUSH on, the plant has parted from its model."""
 
 
 class InnovationMonitor:
-    """A kernel with a record for each sensor.
-
-    Attributes:
-        disagreement: the running share of each sensor's readings that have disagreed.
-        at_fault: whether that has been too many.
-    """
+    """A kernel that remembers each sensor's last innovations."""
 
     def __init__(self, sensors: int) -> None:
         self._last, self._bias = np.zeros(sensors), np.zeros(sensors)
         self._rejected = np.zeros(sensors, np.int64)
-        self.disagreement, self.at_fault = np.zeros(sensors), np.zeros(sensors, bool)
 
     def restart(self) -> None:
-        """Forget the innovations, but not the faults. The next reading of each is believed."""
+        """Forget the innovations. The next reading of each is believed."""
         self._last[:], self._bias[:], self._rejected[:] = 0.0, 0.0, OUTLIERS_IN_A_ROW
 
     def trust_prediction(self) -> None:
         """Have even the first reading of a sensor rejected if it is far off."""
         self._rejected[:] = 0
 
-    def clear(self) -> None:
-        self.disagreement[:], self.at_fault[:] = 0.0, False
+    def judge(self, sensor: int, innovation: float, deviation: float, slack: float) -> int:
+        """Return the verdict on an innovation of that standard deviation.
 
-    def judge(self, sensor: int, innovation: float, deviation: float) -> int:
-        """Return AGREES, OUTLIER, PUSH or JUMP for an innovation of that standard deviation."""
+        `slack` is how much more a command that acts late could explain.
+        """
         growth, self._last[sensor] = innovation / self._last[sensor], innovation
         if abs(innovation) <= GATE * deviation:
             self._bias[sensor] += BIAS_GAIN * (innovation / deviation - self._bias[sensor])
@@ -57,6 +48,8 @@ class InnovationMonitor:
             if abs(self._bias[sensor]) <= BIAS_LIMIT:
                 return AGREES
             verdict = PUSH
+        elif abs(innovation) <= GATE * deviation + slack:
+            verdict = LATE
         elif LEAST_GROWTH <= growth <= MOST_GROWTH:
             verdict = PUSH
         elif self._rejected[sensor] < OUTLIERS_IN_A_ROW:
@@ -66,23 +59,3 @@ class InnovationMonitor:
             verdict = JUMP
         self._last[sensor], self._bias[sensor], self._rejected[sensor] = 0.0, 0.0, 0
         return verdict
-
-    def record(self, sensor: int, disagreed: bool) -> None:
-        """Count a reading towards its sensor's fault, or against it."""
-        share = self.disagreement[sensor]
-        share += ((1.0 if disagreed else 0.0) - share) / MEMORY
-        self.disagreement[sensor] = share
-        self.at_fault[sensor] = share > (CLEARED if self.at_fault[sensor] else FAULT)
-
-    def worst(self) -> int:
-        """Return the sensor at fault that disagrees most, or -1."""
-        worst, most = -1, 0.0
-        for sensor in range(len(self.at_fault)):
-            if self.at_fault[sensor] and self.disagreement[sensor] > most:
-                worst, most = sensor, self.disagreement[sensor]
-        return worst
-
-    def condemn(self, sensor: int) -> None:
-        """Put a sensor at fault at once."""
-        self.disagreement[sensor] = max(self.disagreement[sensor], FAULT)
-        self.at_fault[sensor] = True

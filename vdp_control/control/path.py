@@ -13,6 +13,8 @@ _NEARBY = np.array([-2.0, -1.0, 0.0, 1.0, 2.0, 4.0])
 """In leads from the robot: where two paths are compared, to tell which pass it is on."""
 _TIE = 0.1
 """In leads: passes whose distances from the robot differ by less are equally near."""
+_MOST_TRIES = 20
+"""Of places to stop at, in one step."""
 
 
 class Pace(NamedTuple):
@@ -41,6 +43,7 @@ class PathFollower:
         self._turns = np.array([column.turn for column in columns])
         self._blends = np.array([not column.stepwise for column in columns], float)
         self.reached = self.station = 0.0
+        self._end = self.line.length
 
     def begin(self, robot: Array, previous: "PathFollower | None" = None) -> None:
         """Find the robot, given its value of each column, and carry on from an earlier path."""
@@ -65,10 +68,13 @@ class PathFollower:
             turns = (robot - self.rows(np.zeros(1))[0]) / np.where(self._turns, self._turns, np.inf)
             self._values += self._turns * np.round(turns)
 
-    def advance(self, robot: Array, seconds: float, is_barred: Callable[[Array], bool]) -> None:
+    def advance(
+        self, robot: Array, seconds: float, is_barred: Callable[[Array], bool], horizon: float = 0.0
+    ) -> None:
         """Move on. `is_barred` says whether the robot may not be at a row of values.
 
         The reference never waits at such a place, or the robot would have no reason to go round.
+        Nor does it stop at one, or the robot would circle it. That is seen `horizon` seconds ahead.
         """
         line, (speed, lead), point = self.line, self._pace, robot[self._axes]
         self.reached, distance = line.nearest(point, self.reached, self.station)
@@ -78,10 +84,31 @@ class PathFollower:
         if wanted > self.reached + lead and not is_barred(self.rows(np.zeros(1))[0]):
             wanted = max(self.station, self.reached + lead)
         self.station = wanted
+        if self._end < line.length or wanted + speed * horizon + lead >= line.length:
+            self._end = self._last_free(is_barred)
+
+    def _last_free(self, is_barred: Callable[[Array], bool]) -> float:
+        """Return the station at which to stop: the end or, if that is barred, just short of it."""
+        length, pitch = self.line.length, _TIE * self._pace.max_lead
+
+        def is_free(station: float) -> bool:
+            return station <= 0 or not is_barred(self._at(np.array([station]))[0])
+
+        if is_free(length):
+            return length
+        end = min(self._end + pitch, length - pitch)  # from the last answer, which mostly holds
+        for _ in range(_MOST_TRIES):
+            if is_free(end):
+                break
+            end -= pitch
+        return max(end, 0.0)
 
     def rows(self, ahead: Array) -> Array:
         """Return the reference (len(ahead), columns) at some seconds from now."""
-        index, share = segments(self.line.stations, self.station + self._pace.speed * ahead)
+        return self._at(np.minimum(self.station + self._pace.speed * ahead, self._end))
+
+    def _at(self, stations: Array) -> Array:
+        index, share = segments(self.line.stations, stations)
         first = self._values[index]
         return np.asarray(first + share[:, None] * self._blends * (self._values[index + 1] - first))
 

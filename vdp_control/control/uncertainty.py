@@ -7,6 +7,7 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.problem.augmented import AugmentedPlant
+from vdp_control.problem.problem import Problem
 from vdp_control.problem.schema import Signal, State
 
 MODEL_ERROR = 0.01
@@ -17,8 +18,8 @@ WANDER = 0.002
 """The process noise of a signal, or a state that never changes, as a share of its range."""
 CONVERGED = 0.1
 """The standard deviation, as a share of the range, at which a state is known well enough."""
-UNEXPLAINED = 0.5
-"""A correction by this share of a state's typical change shows that the model explains little."""
+LATENESS, LATE_STEPS = 0.03, 3
+"""A command may act this many seconds sooner or later than is stated, up to this many steps."""
 _SAMPLES, _LINEARISED, _MOST_STEPS = 64, 4, 50
 
 
@@ -39,8 +40,10 @@ class Uncertainty(NamedTuple):
     """(n,): of each range."""
     enough: Array
     """(n,): the standard deviation at which each entry has converged. Only states have one."""
-    unexplained: Array
-    """(n,): a correction, for each step since the last, that is too large for the model's error."""
+    typical: Array
+    """(nx,): each state's typical change in a step, and at least ten times its process noise."""
+    mistiming: Array
+    """(sensors, nu): how far a reading can be off for a unit change of a command that acts late."""
 
 
 @np.errstate(all="ignore")
@@ -58,7 +61,7 @@ def uncertainty_of(plant: AugmentedPlant, offset_steps: float) -> Uncertainty:
 
     spread = WANDER * width
     spread[:nx] = np.where(typical > 0, MODEL_ERROR * typical, spread[:nx])
-    unexplained = np.r_[spread[:nx] * UNEXPLAINED / MODEL_ERROR, np.full(plant.size - nx, np.inf)]
+    typical = spread[:nx] / MODEL_ERROR
     is_kinematic = [problem.dynamics[name].text in problem.states for name in problem.states]
     spread[np.flatnonzero(is_kinematic)] *= KINEMATIC
     entries: dict[str, State | Signal] = {**problem.states, **problem.signals}
@@ -80,8 +83,25 @@ def uncertainty_of(plant: AugmentedPlant, offset_steps: float) -> Uncertainty:
     reached = [_deviation_after(steps, prior, process, noise, *model) for model in models]
     enough = np.max([CONVERGED * width, *(2 * deviation for deviation in reached)], axis=0)
     enough[nx:] = np.inf
-    unexplained = np.maximum(unexplained, 5 * spread)
-    return Uncertainty(guess, prior, process, noise, _bounds(plant), width, enough, unexplained)
+    late = _late_effects(problem, x[:_LINEARISED])
+    mistiming = [abs(readings[:, :nx] @ effect) for _, readings in models for effect in late]
+    return Uncertainty(
+        *(guess, prior, process, noise, _bounds(plant), width, enough),
+        typical=np.maximum(typical, 10 * spread[:nx]),
+        mistiming=np.max([np.zeros((len(noise), problem.nu)), *mistiming], axis=0),
+    )
+
+
+def _late_effects(problem: Problem, x: Array) -> Array:
+    """Return how each input moves each state in the time that it may be late, (len(x), nx, nu)."""
+    seconds = min(LATENESS, LATE_STEPS * problem.step)
+    parts = math.ceil(seconds / problem.step * problem.substeps)
+    nudges = 1e-3 * np.ptp(problem.u_limits, axis=1)
+    u = problem.u_start + np.eye(problem.nu + 1, problem.nu) * nudges
+    x = np.repeat(x[:, None], len(u), axis=1)
+    for _ in range(parts):
+        x = problem.substep(x, u, seconds / parts)
+    return np.asarray(np.nan_to_num((x[:, :-1] - x[:, -1:]).swapaxes(1, 2) / nudges))
 
 
 def _deviation_after(

@@ -160,7 +160,7 @@ def apply(frame: Frame, function: Any, args: list[Value]) -> Value:
         return reduce(lambda a, b: _extreme(frame, function, a, b), args)
     if len(args) != (2 if LIBM.get(function) in BINARY_LIBM or function in (min, max) else 1):
         raise KernelError(f"{name} cannot take {len(args)} arguments in a kernel")
-    a, of_numpy = args[0], getattr(np, name, None) is function
+    a, of_numpy = args[0], vars(np).get(name) is function
     if function in CASTS:
         return replace(convert(frame, a, CASTS[function]), weak=not of_numpy)
     if function in PREDICATES:

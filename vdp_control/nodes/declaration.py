@@ -12,6 +12,7 @@ from vdp_control.errors import InputError, unknown_name
 from vdp_control.nodes.parameter_files import OF_ANY_NODE, Files, Given
 from vdp_control.nodes.parameters import Common, MpcParameters, PlantParameters, Tunable
 from vdp_control.problem.tunable import SECTIONS
+from vdp_control.reading.assignments import assigned
 from vdp_control.reading.documents import validate
 from vdp_control.reading.fields import Finite
 
@@ -50,13 +51,17 @@ def declare(
         value = "" if value is None else value
         node.declare_parameter(name, value, descriptor, ignore_override=True)
     if isinstance(parameters, MpcParameters):  # whose node declares all the problem's numbers
+        if (pairs := given.get("problem_parameters")) and not pairs.source:  # overrules a dump's
+            names = tuple(parameters.load().parameters)
+            typed = assigned(parameters.problem_parameters, names, "problem_parameters", str)
+            numbers = {n: x for n, x in numbers.items() if n not in typed or not given[n].source}
         return parameters.with_tuning(numbers | tuning)
     for name, number in numbers.items():
         descriptor = ParameterDescriptor(description="Of the problem.", read_only=True)
         node.declare_parameter(name, number, descriptor, ignore_override=True)
     if isinstance(parameters, Tunable) and numbers:  # only now, or a dump would hold them twice
-        pairs = [parameters.problem_parameters, *(f"{name}={x}" for name, x in numbers.items())]
-        return parameters.model_copy(update={"problem_parameters": ", ".join(pairs)})
+        texts = [parameters.problem_parameters, *(f"{name}={x}" for name, x in numbers.items())]
+        return parameters.model_copy(update={"problem_parameters": ", ".join(texts)})
     return parameters
 
 

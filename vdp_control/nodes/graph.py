@@ -124,7 +124,8 @@ def deployed(
     given = {name: value for name, value in parameters.items() if value not in (None, "")}
     controller = _controller(controller or "nn")
     if "model" not in given and (controller == "nn_node" or "problem" not in given):
-        raise InputError("deploying needs an explicit model, as model:=FILE")
+        needed = "model" if controller == "nn_node" else "problem"
+        raise InputError(f"deploying needs an explicit {needed}, as {needed}:=FILE")
     if str(given.get("require_safe", True)).lower() not in ("true", "1"):
         raise InputError("require_safe: a deployed controller always needs its `safe` values")
     timing = {name: given.pop(name, None) for name in ("deadline", "summary")}
