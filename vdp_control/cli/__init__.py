@@ -15,6 +15,7 @@ VERBS = (
     "simulate",
     "run",
     "node",
+    "identify",
     "train",
     "distill",
     "evaluate",

@@ -19,7 +19,7 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError, unknown_name
 
-MAX_BYTES = 50_000_000
+MAX_BYTES, MAX_LOG_BYTES = 50_000_000, 250_000_000
 SUFFIXES = (".csv", ".tsv", ".txt")
 FIRST_DATE = 1e9
 """Times from here on are seconds since 1970, and are counted from the first row instead."""
@@ -27,6 +27,8 @@ _LAST_DATE = 1e11
 """Times from here on are dates in a smaller unit than seconds."""
 _OPENING_ROWS = 1000
 """The header and the first numbers must be within these."""
+_ROWS_A_RESTART = 20
+"""A log whose time goes back more often than once in so many rows is out of order."""
 _TIME_NAMES = ("t", "time", "seconds", "__time", "timestamp")
 _OTHER_TIME_UNIT = re.compile(r"(m|u|µ|μ|n|milli|micro|nano)s(ec(ond)?s?)?|min(ute)?s?|h(r|our)?s?")
 _DEGREES = ("deg", "degree", "degrees", "°")
@@ -138,8 +140,30 @@ def read_chosen_columns(
 
     The result and the `angles` go by those labels.
     """
+    t, columns = read_rows(path, choose, names, others, angles)
+    found = {}
+    for label, values in columns.items():
+        if not (given := ~np.isnan(values)).any():
+            raise InputError(f"{path}: the column for {label} is empty")
+        found[label] = t[given], values[given]
+    return found
+
+
+def read_rows(
+    path: str | os.PathLike[str],
+    choose: Callable[[Header], dict[str, int]],
+    names: Sequence[str],
+    others: Collection[str] = (),
+    angles: Collection[str] = (),
+    *,
+    is_log: bool = False,
+) -> tuple[Array, dict[str, Array]]:
+    """Like `read_chosen_columns`, but return every row's time, and NaN for an empty cell.
+
+    A log must have a header. It may be larger, and its time may go back where it restarts.
+    """
     try:
-        text = _text(Path(path))
+        text = _text(Path(path), MAX_LOG_BYTES if is_log else MAX_BYTES)
         delimiter = _delimiter(text)
         rows = _rows(text, delimiter)
         opening = [*islice(rows, _OPENING_ROWS)]
@@ -147,7 +171,7 @@ def read_chosen_columns(
         width = len(headings) or max(len(cells) for _, cells in opening[first:])
         if headings:
             header = Header(headings, names, others)
-        elif width == 1 + len(names):
+        elif width == 1 + len(names) and not is_log:
             header = Header([*map(Heading, ("t", *names))], names, others, time=0)
         else:
             raise InputError(f"has {width} columns and no header; head them t, {', '.join(names)}")
@@ -157,23 +181,19 @@ def read_chosen_columns(
                 raise InputError(f"{label} is in degrees; give it in radians")
         data = (row for row in chain(opening[first:], rows) if not _is_comment(row[1]))
         lines, (t, *table) = _numbers(data, [header.time, *columns.values()], width, delimiter)
-        t, found = _seconds(t, lines), {}
-        for label, values in zip(columns, table, strict=True):
-            if not (given := ~np.isnan(values)).any():
-                raise InputError(f"the column for {label} is empty")
-            found[label] = t[given], values[given]
+        restarts = len(t) // _ROWS_A_RESTART if is_log else 0
+        return _seconds(t, lines, restarts), dict(zip(columns, table, strict=True))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except (InputError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from error
-    return found
 
 
-def _text(path: Path) -> str:
+def _text(path: Path, limit: int) -> str:
     with path.open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise InputError(f"larger than the limit of {MAX_BYTES // 10**6} MB")
+        content = b"" if (size := path.stat().st_size) > limit else file.read(limit + 1)
+    if max(size, len(content)) > limit:
+        raise InputError(f"larger than the limit of {limit // 10**6} MB")
     text = content.decode(json.detect_encoding(content), errors="replace")
     if "\0" in text:
         raise InputError("is not text; save it as CSV in UTF-8")
@@ -249,6 +269,15 @@ def _numbers(
                 "and where commas part the cells, write 0.5 and not 0,5"
             )
         lines.append(line)
+        if delimiter == ",":  # there is one decimal mark, so a full row needs no closer look
+            try:
+                row = [float(cells[i]) for i in columns]
+            except (ValueError, IndexError):
+                pass
+            else:
+                if math.isfinite(sum(row)):
+                    values.fromlist(row)
+                    continue
         for i in columns:
             cell = number = cells[i] if i < len(cells) else ""
             point = point or "." in cell
@@ -267,11 +296,12 @@ def _numbers(
     return lines, np.array(values).reshape(-1, len(columns)).T
 
 
-def _seconds(t: Array, lines: Sequence[int]) -> Array:
-    """Check the column of times, and return it in seconds from the start of the run."""
+def _seconds(t: Array, lines: Sequence[int], restarts: int) -> Array:
+    """Check the times, which may go back `restarts` times, and count them from the run's start."""
+    back = np.diff(t, prepend=-np.inf) < 0
     for wrong, complaint in [
         (np.isnan(t), "the time is missing"),
-        (np.diff(t, prepend=-np.inf) < 0, "the time goes back; sort the rows by time"),
+        (back & (back.sum() > restarts), "the time goes back; sort the rows by time"),
         (t >= _LAST_DATE, "the time is too large; give it in seconds, not ms or ns"),
     ]:
         if wrong.any():

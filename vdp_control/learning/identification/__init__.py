@@ -1,0 +1,1 @@
+"""Fitting a plant's parameters to logs, by the likelihood of a Kalman filter's innovations."""

@@ -1,0 +1,99 @@
+"""Checking a fit: how far ahead the model predicts a log, and whether what is left is noise."""
+
+from dataclasses import dataclass, replace
+
+import casadi as ca
+import numpy as np
+
+from vdp_control.arrays import Array
+from vdp_control.learning.identification.likelihood import Optimum
+from vdp_control.learning.identification.predictor import Predictor
+from vdp_control.problem.maths import over_rows
+from vdp_control.recording.logs import Log
+
+GROWTH = 1.5
+"""A forecast ends once the plant's fastest unstable mode has grown by e to this power."""
+FEWEST_READINGS, FEWEST_WINDOWS = 3, 4
+"""A forecast spans so many readings, and a log has room for so many forecasts, where it can."""
+LAGS = 10
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """A log in windows, each simulated from the filter's estimate at its start, with no readings.
+
+    Arrays over the readings are NaN where the log has none.
+    """
+
+    log: Log
+    """Each window is a segment."""
+    seconds: float
+    """The length of a window."""
+    errors: Array
+    """The readings less their forecasts."""
+    guess_errors: Array
+    """The same, from the same states, with the parameters as they were guessed."""
+    unexplained: Array
+    """For each sensor, the share of its movement within windows that the forecast misses. Both are
+    variances, less the sensor's noise. It is NaN where the movement is lost in that noise."""
+    angles: Array
+    """Whether each reading is an angle."""
+
+
+def forecast_of(predictor: Predictor, log: Log, point: Array, start: int = 0) -> Forecast:
+    """Forecast the rows from `start` on, over the MPC's horizon or while the plant stays near."""
+    unknowns, problem = predictor.unknowns, predictor.plant.problem
+    path = np.zeros((len(log), predictor.plant.size))
+    scored = log.spread_out(predictor.innovations(point, log, path=path).scored)
+    log, path, scored = log.part(np.arange(start, len(log))), path[start:], scored[start:]
+    clock = np.cumsum(np.maximum(log.waits, 0))
+    is_settled = (scored == 1).any(axis=1) & ~(scored == 0).any(axis=1)
+    settled = np.flatnonzero(is_settled)
+    seconds = min(problem.horizon * problem.step, clock[-1] / FEWEST_WINDOWS)
+    seconds = min(seconds, GROWTH / max(_growth_rate(predictor, log, path, point), 1e-12))
+    seconds = max(seconds, FEWEST_READINGS * clock[-1] / max(len(settled), 1), 1e-12)
+
+    segment = np.cumsum(log.first)
+    is_new = np.diff(clock[settled] // seconds, prepend=-1) + np.diff(segment[settled], prepend=0)
+    first = np.zeros(len(log), bool)
+    first[settled[is_new > 0]] = True
+    rows = np.flatnonzero(np.maximum.accumulate(np.where(first, segment, 0)) == segment)
+    log, path = replace(log, first=first).part(rows), path[rows]
+
+    guess = np.r_[unknowns.start[: len(unknowns.names)], point[len(unknowns.names) :]]
+    errors, guess_errors = (
+        log.spread_out(predictor.innovations(at, log, path=path, forecast=True).errors)
+        for at in (point, guess)
+    )
+    at_rest = replace(log, t=np.zeros(len(log)))
+    moves = at_rest.spread_out(
+        predictor.innovations(point, at_rest, path=path, forecast=True).errors
+    )
+    noise = np.exp(point[unknowns.sensors])
+    missed, moved = (np.nanmean(table**2, axis=0) - noise for table in (errors, moves))
+    unexplained = np.where(moved > 2 * noise, np.maximum(missed, 0) / moved, np.nan)
+    return Forecast(log, float(seconds), errors, guess_errors, unexplained, problem.sensing.angle)
+
+
+def autocorrelation(log: Log, optimum: Optimum) -> Array:
+    """Return each sensor's strongest autocorrelation of innovations, or 0 if chance explains it."""
+    found, strongest = optimum.innovations, []
+    table = log.spread_out(np.where(found.scored, found.errors / np.sqrt(found.variances), np.nan))
+    for column in table.T:
+        z = column[~np.isnan(column)]
+        largest = max(abs(z[lag:] @ z[:-lag]) for lag in range(1, LAGS + 1)) / (z @ z)
+        strongest.append(largest if largest * np.sqrt(len(z)) > 4 else 0.0)
+    return np.array(strongest)
+
+
+def _growth_rate(predictor: Predictor, log: Log, path: Array, point: Array) -> float:
+    """Return the rate, per second, at which the plant is unstable along much of a path."""
+    plant, rows = predictor.plant, np.linspace(0, len(log) - 1, 100).astype(int)
+
+    def jacobian(state: ca.SX, u: ca.SX, *given: ca.SX) -> ca.SX:
+        return ca.vec(ca.jacobian(plant.slope(state, u, ca.vertcat(*given)), state))
+
+    u, s = np.hsplit(log.held[rows], [plant.problem.nu])
+    matrices = over_rows(jacobian, path[rows], u, s, predictor.unknowns.parameters(point))
+    matrices = np.where(np.isfinite(matrices), matrices, 0).reshape(-1, plant.size, plant.size)
+    return float(np.quantile(np.linalg.eigvals(matrices).real.max(axis=1), 0.75))
