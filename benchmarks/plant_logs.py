@@ -39,7 +39,8 @@ class Case(NamedTuple):
     noise: dict
     drive: float
     """The standard deviation of the random steps in each input."""
-    feedback: bool = False
+    feedback: str = ""
+    """What a stabilising controller acts on: the logged "readings", or the true "state"."""
     push: float = 0.0
 
 
@@ -51,9 +52,10 @@ CASES = {
     "van_der_pol, pushed": Case("van_der_pol", "mu", {"x1": 0.02, "x2": 0.02}, 0.5, push=0.1),
     "swing_up": Case("swing_up", "M,m,l", {"rail": 0.001, "hinge": 0.002}, 4),
     "cart_pole, feedback": Case(
-        "cart_pole", "M,l", {"position": 0.001, "angle": 0.002}, 6, True, 0.05
+        "cart_pole", "M,l", {"position": 0.001, "angle": 0.002}, 6, "readings", 0.05
     ),
-    "drone, feedback": Case("drone", "Jx,Jy,Jz,drag", _DRONE, 0.3, True, 0.02),
+    "cart_pole, feedback of the true state": Case("cart_pole", "M,l", {"position": 0.001, "angle": 0.002}, 6, "state", 0.05),
+    "drone, feedback": Case("drone", "Jx,Jy,Jz,drag", _DRONE, 0.3, "readings", 0.02),
     "stirred_tank": Case("stirred_tank", "rho,mk,kw", _TANK, np.array([10, 2000])),
     "motor": Case(MOTOR, "R,L,k,J,friction,load", {"current": 0.02, "angle": 0.002}, 5, push=0.01),
 }
@@ -62,41 +64,44 @@ CASES = {
 def simulated_log(case, rows, seed):
     """Return the true problem, and a log of it from a random state, with a row each step."""
     problem, rng = load_problem(case.problem), np.random.default_rng(seed)
-    maths, nx, nu = Maths(problem), problem.nx, problem.nu
-    x, u, s = ca.SX.sym("x", nx), ca.SX.sym("u", nu), ca.SX(problem.s_start)
-    rest = np.where(problem.u_trim, problem.u_trim, problem.u_limits.mean(axis=1))
-    centre = np.where(problem.x_range[:, 0] > 0, problem.x_start, 0)
-    following = maths.step(x, u, s)
-    gain = np.zeros((nu, nx))
-    if case.feedback:
-        slopes = ca.Function("f", [x, u], [ca.jacobian(following, x), ca.jacobian(following, u)])
-        a, b = (0.999 * m.full() for m in slopes(centre, rest))
-        r = np.eye(nu) * 100 / np.ptp(problem.u_limits, axis=1) ** 2
-        p = solve_discrete_are(a, b, np.eye(nx), r)
-        gain = np.linalg.solve(r + b.T @ p @ b, b.T @ p @ a)
-    drive, push, error = ca.SX.sym("d", nu), ca.SX.sym("w", nu), ca.SX.sym("e", nx)
-    command = ca.fmin(
-        ca.fmax(rest + drive - gain @ (x + error - centre), problem.u_limits[:, 0]),
-        problem.u_limits[:, 1],
-    )
-    outputs = [maths.step(x, command + push, s), command, maths.readings(x, s)]
-    loop = ca.Function("loop", [x, drive, push, error], outputs).mapaccum(rows)
-    names = problem.sensing.names
-    errors = rng.normal(size=(rows, len(names))) * [case.noise.get(name, 0) for name in names]
-    steps = np.repeat(rng.normal(size=(rows // 5 + 1, nu)), 5, axis=0)[:rows] * case.drive
-    pushes = rng.normal(size=(rows, nu)) * case.drive * case.push
-    start = problem.x_start + 0.1 * np.ptp(problem.x_range, axis=1) * rng.uniform(-1, 1, nx)
-    seen = errors if case.feedback else np.zeros((rows, nx))  # the feedback acts on noisy readings
-    _, commands, exact = (m.full().T for m in loop(start, steps.T, pushes.T, seen.T))
-    readings = (exact + errors)[:, [names.index(name) for name in case.noise]]
-    angles = problem.sensing.angle[[names.index(name) for name in case.noise]]
+    logged = [problem.sensing.names.index(name) for name in case.noise]
+    noise = rng.normal(size=(rows, len(logged))) * [*case.noise.values()]
+    drive = np.repeat(rng.normal(size=(rows // 5 + 1, problem.nu)), 5, axis=0)[:rows] * case.drive
+    push = rng.normal(size=drive.shape) * case.drive * case.push
+    spread = 0.1 * np.ptp(problem.x_range, axis=1)
+    start = problem.x_start + spread * rng.uniform(-1, 1, problem.nx)
+    loop = _loop(case, problem, logged).mapaccum(rows)
+    _, u, readings = (m.full().T.copy() for m in loop(np.r_[start, start], drive.T, push.T, noise.T))
+    angles = problem.sensing.angle[logged]
     readings[:, angles] = (readings[:, angles] + np.pi) % (2 * np.pi) - np.pi
     labels = tuple(f"{'sensors' if problem.sensors else 'states'}.{name}" for name in case.noise)
-    held = np.hstack([commands, np.tile(problem.s_start, (rows, 1))])
-    t, first = problem.step * np.arange(rows), np.arange(rows) == 0
-    return problem, Log(
-        t, np.ascontiguousarray(held), np.ascontiguousarray(readings), first, labels, ()
+    held, t = np.hstack([u, np.tile(problem.s_start, (rows, 1))]), problem.step * np.arange(rows)
+    return problem, Log(t, held, readings, t == 0, labels, ())
+
+
+def _loop(case, problem, logged):
+    """One step of the plant and of any LQG controller, whose state follows the plant's."""
+    maths, s, nx, nu = Maths(problem), ca.SX(problem.s_start), problem.nx, problem.nu
+    x, estimate, u, drive, push, noise = (
+        ca.SX.sym("v", n) for n in (nx, nx, nu, nu, nu, len(logged))
     )
+    rest = np.where(problem.u_trim, problem.u_trim, problem.u_limits.mean(axis=1))
+    readings, command, corrected = maths.readings(x, s)[logged] + noise, rest + drive, estimate
+    if case.feedback:
+        centre = np.where(problem.x_range[:, 0] > 0, problem.x_start, 0)
+        slopes = [ca.jacobian(maths.step(x, u, s), v) for v in (x, u)]
+        a, b = (0.999 * m.full() for m in ca.Function("f", [x, u], slopes)(centre, rest))
+        r = np.eye(nu) * 100 / np.ptp(problem.u_limits, axis=1) ** 2
+        p = solve_discrete_are(a, b, np.eye(nx), r)
+        c, v = np.eye(nx)[logged], np.diag([*case.noise.values()]) ** 2
+        q = solve_discrete_are(a.T, c.T, b @ b.T * (case.drive / 10) ** 2 + 1e-7 * np.eye(nx), v)
+        corrected = estimate + q @ c.T @ np.linalg.inv(c @ q @ c.T + v) @ (readings - c @ estimate)
+        seen = x if case.feedback == "state" else corrected
+        command -= np.linalg.solve(r + b.T @ p @ b, b.T @ p @ a) @ (seen - centre)
+    command = ca.fmin(ca.fmax(command, problem.u_limits[:, 0]), problem.u_limits[:, 1])
+    following = ca.vertcat(maths.step(x, command + push, s), maths.step(corrected, command, s))
+    inputs = [ca.vertcat(x, estimate), drive, push, noise]
+    return ca.Function("loop", inputs, [following, command, readings])
 
 
 def guessed(problem, names, seed):

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from vdp_control.arrays import Array
 from vdp_control.messages.cdr import NANO
 from vdp_control.recording.bag import Bag
 from vdp_control.recording.bag_stretches import _times
@@ -44,6 +45,10 @@ def read_log_bag(path: Path, wiring: LogWiring, notes: list[str]) -> Iterator[Co
             else _times(stream, clock, is_state=i < count)
             for i, stream in enumerate(run)
         ]
+        began = min((at[0] for at in times[:count] if len(at)), default=0)
+        for i, (section, _) in enumerate(ports):
+            if section == "inputs" and (early := _unheard(run[i], times[i], began)):
+                run[i], times[i] = run[i][early:], times[i][early:]
         t = np.unique(np.concatenate(times))
         columns = {"t": (t - t[:1]) / NANO}
         for (section, port), stream, at in zip(ports, run, times, strict=True):
@@ -58,3 +63,12 @@ def read_log_bag(path: Path, wiring: LogWiring, notes: list[str]) -> Iterator[Co
 def _agree(stream: Stream, clock: Stream) -> bool:
     """Tell whether a stream's stamps are on the same clock, to within a second."""
     return bool(abs(np.median(stream.stamps - on_clock(stream.arrivals, clock))) < NANO)
+
+
+def _unheard(commands: Stream, times: Array, began: int) -> int:
+    """Count the commands from before the first reading, if the next one repeats them.
+
+    The robot may not have been listening yet, and waiting for the repeat costs one period.
+    """
+    early = int((times < began).sum())
+    return early if 0 < early < len(times) and not commands.changes[early] else 0

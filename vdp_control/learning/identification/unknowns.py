@@ -100,6 +100,8 @@ def _roughness(column: Array, is_angle: bool) -> tuple[float, float]:
     values = np.unwrap(values) if is_angle else values
     low, high = np.quantile(values, [0.1, 0.9])
     spread = min(high - low, np.pi if is_angle else np.inf) or np.ptp(values) or abs(high) or 1.0
-    bends = abs(np.diff(values, 2))
+    moves, bends = (abs(np.diff(values, order)) for order in (1, 2))
+    if moves.any():  # a reading that drifts far is no coarser for that
+        spread = min(spread, 100 * np.median(moves[moves > 0]))
     noise = np.median(bends[bends > 0]) / 1.65 if bends.any() else 0.0
     return max(noise, 1e-3 * spread), spread
