@@ -54,7 +54,9 @@ CASES = {
     "cart_pole, feedback": Case(
         "cart_pole", "M,l", {"position": 0.001, "angle": 0.002}, 6, "readings", 0.05
     ),
-    "cart_pole, feedback of the true state": Case("cart_pole", "M,l", {"position": 0.001, "angle": 0.002}, 6, "state", 0.05),
+    "cart_pole, feedback of the true state": Case(
+        "cart_pole", "M,l", {"position": 0.001, "angle": 0.002}, 6, "state", 0.05
+    ),
     "drone, feedback": Case("drone", "Jx,Jy,Jz,drag", _DRONE, 0.3, "readings", 0.02),
     "stirred_tank": Case("stirred_tank", "rho,mk,kw", _TANK, np.array([10, 2000])),
     "motor": Case(MOTOR, "R,L,k,J,friction,load", {"current": 0.02, "angle": 0.002}, 5, push=0.01),
@@ -71,7 +73,9 @@ def simulated_log(case, rows, seed):
     spread = 0.1 * np.ptp(problem.x_range, axis=1)
     start = problem.x_start + spread * rng.uniform(-1, 1, problem.nx)
     loop = _loop(case, problem, logged).mapaccum(rows)
-    _, u, readings = (m.full().T.copy() for m in loop(np.r_[start, start], drive.T, push.T, noise.T))
+    _, u, readings = (
+        m.full().T.copy() for m in loop(np.r_[start, start], drive.T, push.T, noise.T)
+    )
     angles = problem.sensing.angle[logged]
     readings[:, angles] = (readings[:, angles] + np.pi) % (2 * np.pi) - np.pi
     labels = tuple(f"{'sensors' if problem.sensors else 'states'}.{name}" for name in case.noise)

@@ -27,7 +27,7 @@ def read_log_table(
         found = {label: header.find(name, is_reference=False) for label, name in names.items()}
         paths = {i: _path(h) for i, h in header.values.items() if not h.is_reference}
         for section, ports in wiring.ports.items():
-            for port, lead in ((port, lead) for port in ports for lead in port.leads):
+            for port, lead in ((p, lead) for p in ports for lead in p.leads):
                 label, end = f"{section}.{lead.name}", _wired_path(port, lead)
                 if found[label] is None and (i := _ending_in([end], paths, label)) is not None:
                     found[label], leads[label] = i, lead

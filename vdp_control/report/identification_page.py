@@ -1,4 +1,4 @@
-"""The page of a fit: the parameters, and the model's forecasts against a held-out part of the log."""
+"""The page of a fit: its parameters, and its forecasts against a held-out part of the log."""
 
 import os
 
@@ -19,9 +19,9 @@ def write_identification_page(path: str | os.PathLike[str], found: Identificatio
     rows = [[name, *row] for name, row in zip(names, found.correlation.tolist(), strict=True)]
     method = (
         f"The last {HELD_OUT:.0%} of the readings were held out of a first fit. Each line is that "
-        f"model simulated for {found.held_out.seconds:.3g} s with the logged inputs alone, from the "
-        "state as it was estimated at the line's start. The parameters above were then refined on "
-        "the whole log."
+        f"model simulated for {found.held_out.seconds:.3g} s with the logged inputs alone, from "
+        "the state as it was estimated at the line's start. The parameters above were then refined "
+        "on the whole log."
     )
     chapters = [
         summary_chapter(found),

@@ -9,21 +9,23 @@ from typing import Any
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.learning.identification.forecast import Forecast, autocorrelation, forecast_of
+from vdp_control.learning.identification.forecast import Forecast, forecast_of
 from vdp_control.learning.identification.intervals import Z95, Precision, precision_of
 from vdp_control.learning.identification.predictor import Predictor
 from vdp_control.learning.identification.stages import Fit
+from vdp_control.learning.identification.whiteness import COLOURED, autocorrelation
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.logs import Log
 
-COLOURED = 0.1
-"""An autocorrelation of innovations beyond this shows that the model misses something."""
-POOR, USELESS = 0.25, 0.8
-"""Shares of a sensor's movement that forecasts miss. The first is a failure where the innovations
-are coloured too, so that noise is not the cause. The second is one if it holds for all sensors."""
+POOR = ((0.25, 0.15), (0.05, 0.4))
+"""A model fails if its forecasts miss such a share of a sensor's movement, and the innovations have
+such an autocorrelation, so that noise is not the cause."""
+USELESS = 0.8
+"""If forecasts miss this share for every sensor, a fit that determines nothing has failed."""
 MOST_OUTLIERS, MOST_JUMPS = 0.2, 0.03
 """The shares of the readings, and of the rows, beyond which screening would hide a misfit."""
-CORRELATED = 0.99
+CORRELATED, LOOSE = 0.99, 0.01
+"""Two estimates with this correlation are remarked on if each is uncertain by this share."""
 WRONG_NOISE = 2
 """A stated noise is remarked on if the fitted one differs by this factor."""
 
@@ -118,8 +120,9 @@ def findings_of(
     """Judge the fit of a log, which is given as it was before screening."""
     unknowns, optimum = predictor.unknowns, fit.optimum
     names, precision = unknowns.names, precision_of(optimum, unknowns)
-    columns = unknowns.guesses, precision.determined, unknowns.values(optimum.point)
-    estimates = map(_estimate, *(c.tolist() for c in (*columns, precision.deviations)))
+    values = unknowns.values(optimum.point)
+    columns = unknowns.guesses, precision.determined, values, precision.deviations
+    estimates = map(_estimate, *(c.tolist() for c in columns))
     stated = {f"sensors.{name}": sensor.noise for name, sensor in problem.sensors.items()}
     sensors = {
         name: SensorFit(
@@ -133,9 +136,16 @@ def findings_of(
         )
         for i, name in enumerate(log.names)
     }
-    coloured = autocorrelation(fit.log, optimum) > COLOURED
-    failures = [*_failures(log, fit, forecast_of(predictor, fit.log, optimum.point), coloured)]
-    warnings = [*notes, *_doubts(names, precision), *_remarks(log, fit, sensors, coloured)]
+    colour, forecast = (
+        autocorrelation(fit.log, optimum.innovations),
+        forecast_of(predictor, fit.log, optimum.point),
+    )
+    failures = [*_failures(log, fit, forecast, colour, precision)]
+    warnings = [
+        *notes,
+        *_doubts(names, values, precision),
+        *_remarks(log, fit, sensors, colour > COLOURED),
+    ]
     return Identification(
         guessed=problem,
         parameters=dict(zip(names, estimates, strict=True)),
@@ -162,20 +172,20 @@ def _estimate(guess: float, determined: bool, value: float, deviation: float) ->
     )
 
 
-def _failures(log: Log, fit: Fit, forecast: Forecast, coloured: Array) -> Iterator[str]:
+def _failures(
+    log: Log, fit: Fit, forecast: Forecast, colour: Array, precision: Precision
+) -> Iterator[str]:
     if math.isinf(fit.optimum.innovations.cost):
         yield "the model's predictions are not finite; check the guesses, and the log's units"
         return
     if not fit.optimum.converged:
         yield "the fit did not converge; give closer guesses, or fit fewer parameters"
-    advice = (
-        "check the equations, the parameters that are not fitted, and the log's units and signs"
-    )
+    advice = "check the equations, the other parameters, and the log's units, signs and timing"
     missed = forecast.unexplained
-    poor = (missed > POOR) & coloured
+    poor = np.any([(missed > share) & (colour > pattern) for share, pattern in POOR], axis=0)
     if np.isnan(missed).all():
         yield "the model finds nothing but noise in the readings; log the plant while it moves"
-    elif poor.any() or np.nanmin(missed) > USELESS:
+    elif poor.any() or (np.nanmin(missed) > USELESS and not precision.determined.any()):
         worst = int(np.nanargmax(np.where(poor | ~poor.any(), missed, 0)))
         yield (
             f"the model explains the log badly: over {forecast.seconds:.3g} s it misses "
@@ -186,7 +196,7 @@ def _failures(log: Log, fit: Fit, forecast: Forecast, coloured: Array) -> Iterat
         yield f"the model takes {outliers:,} readings as outliers and {jumps:,} as jumps; {advice}"
 
 
-def _doubts(names: Sequence[str], precision: Precision) -> Iterator[str]:
+def _doubts(names: Sequence[str], values: Array, precision: Precision) -> Iterator[str]:
     for group in precision.groups:
         listed = ", ".join(names[i] for i in group)
         if len(group) > 1:
@@ -196,7 +206,8 @@ def _doubts(names: Sequence[str], precision: Precision) -> Iterator[str]:
             )
         else:
             yield f"the log does not determine {listed}, so it keeps its guess"
-    for i, j in combinations(np.flatnonzero(precision.determined), 2):
+    loose = precision.determined & (precision.deviations > LOOSE * abs(values))
+    for i, j in combinations(np.flatnonzero(loose), 2):
         if abs(correlation := precision.correlation[i, j]) > CORRELATED:
             yield (
                 f"the log barely tells {names[i]} and {names[j]} apart (correlation "
@@ -208,13 +219,12 @@ def _remarks(log: Log, fit: Fit, sensors: dict[str, SensorFit], coloured: Array)
     if coloured.any():
         yield (
             f"the errors in {', '.join(compress(log.names, coloured))} are not white noise: the "
-            "model misses something, such as a delay or friction, and the intervals do not cover that"
+            "model misses something, such as a delay or friction, so the numbers may be further "
+            "off than their intervals say"
         )
     if jumps := int(fit.log.first.sum() - log.first.sum()):
         yield f"the state is found anew after {jumps:,} jumps that the model does not explain"
     for name, sensor in sensors.items():
-        if (
-            sensor.stated_noise
-            and not 1 / WRONG_NOISE < sensor.noise / sensor.stated_noise < WRONG_NOISE
-        ):
-            yield f"the noise of {name} is {sensor.noise:.2g} in the log, not {sensor.stated_noise:g}"
+        found, stated = sensor.noise, sensor.stated_noise
+        if stated and not coloured.any() and max(found / stated, stated / found) > WRONG_NOISE:
+            yield f"the noise of {name} is {found:.2g} in the log, not {stated:g}"

@@ -1,21 +1,17 @@
-"""Checking a fit: how far ahead the model predicts a log, and whether what is left is noise."""
+"""How well a fitted model predicts a log some way ahead, from its inputs alone."""
 
 from dataclasses import dataclass, replace
 
-import casadi as ca
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.learning.identification.likelihood import Optimum
 from vdp_control.learning.identification.predictor import Predictor
-from vdp_control.problem.maths import over_rows
 from vdp_control.recording.logs import Log
 
 GROWTH = 1.5
 """A forecast ends once the plant's fastest unstable mode has grown by e to this power."""
 FEWEST_READINGS, FEWEST_WINDOWS = 3, 4
 """A forecast spans so many readings, and a log has room for so many forecasts, where it can."""
-LAGS = 10
 
 
 @dataclass(frozen=True)
@@ -75,25 +71,8 @@ def forecast_of(predictor: Predictor, log: Log, point: Array, start: int = 0) ->
     return Forecast(log, float(seconds), errors, guess_errors, unexplained, problem.sensing.angle)
 
 
-def autocorrelation(log: Log, optimum: Optimum) -> Array:
-    """Return each sensor's strongest autocorrelation of innovations, or 0 if chance explains it."""
-    found, strongest = optimum.innovations, []
-    table = log.spread_out(np.where(found.scored, found.errors / np.sqrt(found.variances), np.nan))
-    for column in table.T:
-        z = column[~np.isnan(column)]
-        largest = max(abs(z[lag:] @ z[:-lag]) for lag in range(1, LAGS + 1)) / (z @ z)
-        strongest.append(largest if largest * np.sqrt(len(z)) > 4 else 0.0)
-    return np.array(strongest)
-
-
 def _growth_rate(predictor: Predictor, log: Log, path: Array, point: Array) -> float:
     """Return the rate, per second, at which the plant is unstable along much of a path."""
-    plant, rows = predictor.plant, np.linspace(0, len(log) - 1, 100).astype(int)
-
-    def jacobian(state: ca.SX, u: ca.SX, *given: ca.SX) -> ca.SX:
-        return ca.vec(ca.jacobian(plant.slope(state, u, ca.vertcat(*given)), state))
-
-    u, s = np.hsplit(log.held[rows], [plant.problem.nu])
-    matrices = over_rows(jacobian, path[rows], u, s, predictor.unknowns.parameters(point))
-    matrices = np.where(np.isfinite(matrices), matrices, 0).reshape(-1, plant.size, plant.size)
-    return float(np.quantile(np.linalg.eigvals(matrices).real.max(axis=1), 0.75))
+    rows = np.linspace(0, len(log) - 1, 100).astype(int)
+    rates = predictor.eigenvalues(point, path[rows], log.held[rows]).real.max(axis=1)
+    return float(np.quantile(rates, 0.75))

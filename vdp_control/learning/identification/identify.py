@@ -12,7 +12,7 @@ from vdp_control.errors import InputError, unknown_name
 from vdp_control.learning.identification.findings import Identification, findings_of
 from vdp_control.learning.identification.forecast import forecast_of
 from vdp_control.learning.identification.predictor import Predictor
-from vdp_control.learning.identification.stages import excerpt, first_held_out, fit_log
+from vdp_control.learning.identification.stages import excerpt, first_fit, first_held_out, fit_log
 from vdp_control.problem.loading import ProblemLike, load_problem
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.logs import Log, read_logs
@@ -59,7 +59,7 @@ def identify_log(
     with np.errstate(all="ignore"), warnings.catch_warnings(), threadpool_limits(1):
         warnings.simplefilter("ignore", RuntimeWarning)  # a mean of no readings is NaN
         predictor, split = Predictor(problem, names, log), first_held_out(log)
-        first = fit_log(predictor, excerpt(log, split), predictor.unknowns.start).optimum
+        first = first_fit(predictor, excerpt(log, split)).optimum
         final = fit_log(predictor, log, first.point)
         held_out = forecast_of(predictor, final.log, first.point, split)
         return findings_of(problem, log, predictor, final, held_out, notes)

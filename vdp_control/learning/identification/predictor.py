@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+import casadi as ca
 import numpy as np
 
 from vdp_control.arrays import Array
@@ -12,6 +13,7 @@ from vdp_control.learning.identification.log_filter import LogFilter
 from vdp_control.learning.identification.unknowns import Unknowns
 from vdp_control.native.program import Program, cores
 from vdp_control.problem.augmented import AugmentedPlant
+from vdp_control.problem.maths import over_rows
 from vdp_control.problem.problem import Problem, overridden
 from vdp_control.recording.logs import Log
 
@@ -41,7 +43,7 @@ class Predictor:
 
     Attributes:
         plant: with those readings as its sensors, and the signals that the log lacks as states.
-        longest: the longest Runge-Kutta step in seconds, at first the problem's own.
+        longest: the longest Runge-Kutta step in seconds, at first the problem's `own_step`.
     """
 
     def __init__(self, problem: Problem, names: Sequence[str], log: Log) -> None:
@@ -49,7 +51,7 @@ class Predictor:
         self.plant = AugmentedPlant(logged)
         uncertainty = uncertainty_of(self.plant, 1)
         self.unknowns = Unknowns(self.plant, names, log, uncertainty)
-        self.longest = problem.step / problem.substeps
+        self.longest = self.own_step = problem.step / problem.substeps
         self._filter = LogFilter(AugmentedPlant(logged.replace(substeps=1)), uncertainty)
         self._no_path = np.zeros((0, self.plant.size))
         example = np.zeros(1)
@@ -83,6 +85,18 @@ class Predictor:
             return
         with ThreadPoolExecutor(cores()) as pool:
             yield from pool.map(lambda point: self.innovations(point, log), points)
+
+    def eigenvalues(self, point: Array, states: Array, held: Array) -> Array:
+        """Return those of the plant, (rows, n) per second, linearised at rows of a log."""
+        plant = self.plant
+
+        def jacobian(state: ca.SX, u: ca.SX, *given: ca.SX) -> ca.SX:
+            return ca.vec(ca.jacobian(plant.slope(state, u, ca.vertcat(*given)), state))
+
+        u, s = np.hsplit(held, [plant.problem.nu])
+        matrices = over_rows(jacobian, states, u, s, self.unknowns.parameters(point))
+        matrices = np.where(np.isfinite(matrices), matrices, 0).reshape(-1, plant.size, plant.size)
+        return np.asarray(np.linalg.eigvals(matrices))
 
 
 def _as_logged(problem: Problem, log: Log) -> Problem:

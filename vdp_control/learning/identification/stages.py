@@ -8,14 +8,20 @@ from vdp_control.arrays import Array
 from vdp_control.learning.identification.likelihood import Optimum, maximise
 from vdp_control.learning.identification.predictor import Predictor
 from vdp_control.learning.identification.screening import screened
+from vdp_control.learning.identification.whiteness import COLOURED, autocorrelation
 from vdp_control.recording.logs import Log
 
 HELD_OUT = 0.2
 """The share of the readings, at the end, that the first fit does not see."""
 EXCERPT, WINDOWS = 2000, 5
 """The first fit takes up to so many rows with readings, in so many windows."""
-SCREENINGS, HALVINGS = 4, 6
-"""How often at most a stage screens the log, and halves the step of the integration."""
+SCREENINGS = 6
+"""How often at most a stage screens the log."""
+FINEST, STABLE = 1 / 32, 1.5
+"""The shortest step of the integration, as a share of the problem's own, and the longest in time
+constants of the fastest mode."""
+OTHER_STARTS = 24
+"""Divided by the number of states: the further searches after one that leaves a pattern."""
 
 
 class Fit(NamedTuple):
@@ -23,6 +29,11 @@ class Fit(NamedTuple):
 
     optimum: Optimum
     log: Log
+
+    @property
+    def is_coloured(self) -> bool:
+        """Whether the innovations of any sensor have a pattern."""
+        return bool((autocorrelation(self.log, self.optimum.innovations) > COLOURED).any())
 
 
 def first_held_out(log: Log) -> int:
@@ -49,19 +60,40 @@ def excerpt(log: Log, stop: int) -> Log:
     return log.part(np.concatenate(rows))
 
 
-def fit_log(predictor: Predictor, log: Log, point: Array) -> Fit:
-    """Screen and fit in turn until the screening stays the same.
+def first_fit(predictor: Predictor, log: Log) -> Fit:
+    """Fit from the guesses and, if that may be only a local optimum, from points around them."""
+    unknowns, rng = predictor.unknowns, np.random.default_rng(0)
+    fit, count = fit_log(predictor, log, unknowns.start), len(unknowns.names)
+    for attempt in range(max(OTHER_STARTS // predictor.plant.size, 1)):
+        if fit.optimum.converged and not fit.is_coloured:
+            break
+        start, longest = unknowns.start.copy(), predictor.longest
+        start[:count] += rng.choice([-1, 1], count) * rng.uniform(0.3, 1.2, count)
+        start[unknowns.sensors] -= 4 * (attempt % 2 == 0)
+        _stabilise(predictor, fit.log, start)
+        other = maximise(predictor, fit.log, start)
+        if other.innovations.cost < fit.optimum.innovations.cost - 2:
+            fit = fit_log(predictor, log, other.point)
+        else:
+            predictor.longest = longest
+            if abs(other.point - fit.optimum.point)[:count].max() < 0.01 and attempt:
+                break
+    return fit
 
-    The step of the integration is halved for as long as that explains the log better.
-    """
-    fit, halvings = None, 0
+
+def fit_log(predictor: Predictor, log: Log, point: Array) -> Fit:
+    """Screen and fit in turn until the screening stays the same."""
+    fit = None
+    _stabilise(predictor, log, point)
     for _ in range(SCREENINGS):
         clean = screened(predictor, log, point)
         if fit and _alike(clean, fit.log):
             break
         fit = Fit(maximise(predictor, clean, point), clean)
-        while halvings < HALVINGS and _refine(predictor, fit):
-            fit, halvings = Fit(maximise(predictor, clean, fit.optimum.point), clean), halvings + 1
+        for _ in range(SCREENINGS):
+            if not _choose_step(predictor, fit):
+                break
+            fit = Fit(maximise(predictor, clean, fit.optimum.point), clean)
         point = fit.optimum.point
     assert fit is not None
     return fit
@@ -71,13 +103,23 @@ def _alike(a: Log, b: Log) -> bool:
     return bool((a.given != b.given).sum() <= 1e-4 * a.count and (a.first == b.first).all())
 
 
-def _refine(predictor: Predictor, fit: Fit) -> bool:
-    """Halve the step of the integration if that is the more likely, and say whether it is."""
-    longest, cost = predictor.longest, fit.optimum.innovations.cost
-    predictor.longest = min(longest, float(np.quantile(fit.log.waits, 0.9))) / 2
-    if predictor.longest > 0:
-        finer = predictor.innovations(fit.optimum.point, fit.log).cost
-        if finer < cost - 1 or np.isinf(cost):
-            return True
-    predictor.longest = longest
-    return False
+def _stabilise(predictor: Predictor, log: Log, point: Array) -> None:
+    """Shorten the step of the integration if a point makes the plant too fast for it."""
+    rng, box = np.random.default_rng(0), predictor.plant.box
+    states, held = rng.uniform(*box.T, (32, len(box))), rng.choice(log.held, 32)
+    rate = np.median(abs(predictor.eigenvalues(point, states, held)).max(axis=1))
+    while predictor.longest * rate > STABLE and predictor.longest > FINEST * predictor.own_step:
+        predictor.longest /= 2
+
+
+def _choose_step(predictor: Predictor, fit: Fit) -> bool:
+    """Integrate in half the step, or in the problem's own, if that explains the log better."""
+    present, waits = predictor.longest, fit.log.waits
+    costs = {present: fit.optimum.innovations.cost - 1}
+    half = min(present, float(np.quantile(waits, 0.9))) / 2
+    for step in (half, predictor.own_step):
+        if step not in costs and step >= FINEST * predictor.own_step:
+            predictor.longest = step
+            costs[step] = predictor.innovations(fit.optimum.point, fit.log).cost
+    predictor.longest = min(costs, key=costs.__getitem__)
+    return predictor.longest != present
