@@ -13,6 +13,7 @@ import casadi as ca
 import click
 import numpy as np
 from scipy.optimize import least_squares
+from scipy.sparse import csr_array
 from threadpoolctl import threadpool_limits
 
 from benchmarks.plant_logs import CASES, guessed, simulated_log, write_csv
@@ -86,7 +87,8 @@ class MultipleShooting:
         slopes = ca.SX.sym("slopes", nx, self.size + nx)  # of x, by the factors and the first state
         carried = ca.jacobian(after, x) @ slopes
         carried[:, : self.size] += ca.jacobian(after, factors)
-        errors, jit = (x - y) / noise, {"jit": True, "jit_options": {"flags": ["-O2"]}, "cse": True}
+        errors, jit = (x - y) / noise, {"jit": True, "cse": True}
+        jit |= {"jit_cleanup": False, "jit_options": {"flags": ["-O2"], "cleanup": False}}
         weighted = ca.vec((ca.diag(1 / noise) @ slopes).T)
         step = ca.Function("step", [x, factors, u, y], [after, errors], jit)
         inputs = [ca.vertcat(x, ca.vec(slopes)), factors, u]
@@ -106,11 +108,12 @@ class MultipleShooting:
         self.transposed = ca.Function("transposed", [point], [transposed])
 
     def scipy(self):
-        def jacobian(point):
-            return self.transposed(point).sparse().T
+        pattern = self.transposed.sparsity_out(0)
+        structure = np.array(pattern.row()), np.array(pattern.colind())
+        errors, nonzeros = _on_arrays(self.residuals), _on_arrays(self.transposed)
 
-        def errors(point):
-            return self.residuals(point).full().ravel()
+        def jacobian(point):
+            return csr_array((nonzeros(point), *structure), pattern.shape[::-1])
 
         options = {"x_scale": "jac", "ftol": 1e-6, "max_nfev": 50}
         return lambda: least_squares(errors, self.start, jacobian, **options).x
@@ -122,7 +125,7 @@ class MultipleShooting:
         cost, gauss_newton = ca.sumsqr(errors) / 2, ca.triu(weight * (slopes @ slopes.T))
         options = {
             "grad_f": ca.Function("grad_f", [point, none], [cost, slopes @ errors]),
-            "hess_lag": ca.Function("hess", [point, none, weight, ca.MX(0, 1)], [gauss_newton]),
+            "hess_lag": ca.Function("h", [point, none, weight, ca.MX(0, 1)], [gauss_newton]),
             "ipopt": {"print_level": 0, "sb": "yes", "tol": 1e-5, "max_iter": 50},
             "print_time": False,
             "no_nlp_grad": True,
@@ -130,6 +133,20 @@ class MultipleShooting:
         }
         solver = ca.nlpsol("solver", "ipopt", {"x": point, "f": cost}, options)
         return lambda: solver(x0=self.start)["x"].full().ravel()
+
+
+def _on_arrays(function):
+    """Call a CasADi function without converting its argument or its result."""
+    buffer, run = function.buffer()
+
+    def call(point):
+        result = np.empty(function.nnz_out(0))
+        buffer.set_arg(0, point.data)
+        buffer.set_res(0, result.data)
+        run()
+        return result
+
+    return call
 
 
 def _timed(function):
@@ -155,7 +172,6 @@ def peers(rows):
                 for name in ("scipy", "ipopt"):
                     point, seconds = _timed(getattr(peer, name)())
                     results[name].append((seconds, point[: peer.size] * peer.guesses))
-                del peer
         table.append([title])
         for runs in results.values():
             scored = [(seconds, float(100 * abs(v / truth - 1).max())) for seconds, v in runs]

@@ -12,7 +12,13 @@ from vdp_control.errors import InputError, unknown_name
 from vdp_control.learning.identification.findings import Identification, findings_of
 from vdp_control.learning.identification.forecast import forecast_of
 from vdp_control.learning.identification.predictor import Predictor
-from vdp_control.learning.identification.stages import excerpt, first_fit, first_held_out, fit_log
+from vdp_control.learning.identification.stages import (
+    excerpt,
+    first_fit,
+    first_held_out,
+    fit_log,
+    input_shift,
+)
 from vdp_control.problem.loading import ProblemLike, load_problem
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.logs import Log, read_logs
@@ -21,6 +27,10 @@ MAX_PARAMETERS = 64
 FEWEST_ROWS = 12
 """The rows with readings that a fit needs, beside two for each parameter."""
 
+_SHIFTED = (
+    "the inputs seem to act one row {} than the log says, which biases the fit; a row's input is "
+    "the one that is held until the next row"
+)
 _PathLike = str | os.PathLike[str]
 
 
@@ -59,9 +69,11 @@ def identify_log(
     with np.errstate(all="ignore"), warnings.catch_warnings(), threadpool_limits(1):
         warnings.simplefilter("ignore", RuntimeWarning)  # a mean of no readings is NaN
         predictor, split = Predictor(problem, names, log), first_held_out(log)
-        first = first_fit(predictor, excerpt(log, split)).optimum
-        final = fit_log(predictor, log, first.point)
-        held_out = forecast_of(predictor, final.log, first.point, split)
+        first = first_fit(predictor, part := excerpt(log, split))
+        if shift := input_shift(predictor, part, first):
+            notes = [*notes, _SHIFTED.format("later" if shift > 0 else "earlier")]
+        final = fit_log(predictor, log, first.optimum.point)
+        held_out = forecast_of(predictor, final.log, first.optimum.point, split)
         return findings_of(problem, log, predictor, final, held_out, notes)
 
 

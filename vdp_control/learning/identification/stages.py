@@ -1,5 +1,6 @@
 """The course of a fit: an excerpt first, then the whole log, each screened and fitted in turn."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -97,6 +98,20 @@ def fit_log(predictor: Predictor, log: Log, point: Array) -> Fit:
         point = fit.optimum.point
     assert fit is not None
     return fit
+
+
+def input_shift(predictor: Predictor, log: Log, fit: Fit) -> int:
+    """Return 1 or -1 if a log's inputs seem to act a row later or earlier than it says, or else 0.
+
+    They do if a `fit` of it leaves a pattern, and one with the inputs moved leaves none.
+    """
+    for shift in (1, -1) if fit.is_coloured else ():
+        held, nu = log.held.copy(), predictor.plant.problem.nu
+        held[:, :nu] = held[np.clip(np.arange(len(log)) - shift, 0, len(log) - 1), :nu]
+        moved = screened(predictor, replace(log, held=held), fit.optimum.point)
+        if not Fit(maximise(predictor, moved, fit.optimum.point), moved).is_coloured:
+            return shift
+    return 0
 
 
 def _alike(a: Log, b: Log) -> bool:
