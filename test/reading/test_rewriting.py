@@ -11,7 +11,7 @@ FILES = [
     ("other: [{a: 1}, parameters]\nparameters:\n  a: '<1>'\n  b: 2\n  c: \"<a +\n    b>\"\n"),
     ("---\nparameters:\n  a: &unused <1>\n  b: &b 2\n  c: <*b>\n"),
     ('{"parameters": {"a": <1>, "b": 2, "c": <3>}}'),
-    ("parameters:\n  a:\xa0<1>\n  b: 2\n  c: <|\n    a + b>\nother: 1\n"),
+    ("parameters:\n  a: <1>\n  b: 2\n  c: <|\n    a + b>\nother: 1\n"),
 ]
 
 

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -25,8 +26,7 @@ def with_numbers(content: bytes, section: str, numbers: Mapping[str, float], sou
     encoding = _ENCODINGS.get(content[:2], "utf-8")
     text = content.decode(encoding)
     written = {key: yaml.safe_dump(float(number)).split()[0] for key, number in numbers.items()}
-    keys = list(expected[section])
-    for key, (start, stop) in reversed([*zip(keys, _spans(text, section), strict=False)]):
+    for key, start, stop in reversed([*_spans(text, section)]):
         if key in written and (value := _VALUE.fullmatch(text, start, stop)):
             text = text[: value.start(2)] + written[key] + text[value.end(2) :]
     changed = text.encode(encoding)
@@ -38,11 +38,11 @@ def with_numbers(content: bytes, section: str, numbers: Mapping[str, float], sou
     return changed
 
 
-def _spans(text: str, section: str) -> Iterator[tuple[int, int]]:
-    """Yield where each value of a section starts and stops in the text."""
+def _spans(text: str, section: str) -> Iterator[tuple[str, int, int]]:
+    """Yield each key of a section, and where its value starts and stops in the text."""
     first = int(text.startswith("\N{BYTE ORDER MARK}"))
     lines = [first, *(end.end() for end in _LINE_END.finditer(text)), len(text)]
-    depth, position, inside = 0, [0, 0], False
+    depth, position, inside, key = 0, [0, 0], False, ""
     events: Iterator[Any] = yaml.parse(text[first:].replace("\xa0", " "), yaml.CBaseLoader)
     for event in events:
         if isinstance(event, yaml.NodeEvent) and depth in (1, 2):
@@ -50,8 +50,10 @@ def _spans(text: str, section: str) -> Iterator[tuple[int, int]]:
             position[depth - 1] += 1
             if depth == 1 and is_key:
                 inside, position[1] = getattr(event, "value", None) == section, 0
-            elif depth == 2 and inside and not is_key:
+            elif depth == 2 and is_key:
+                key = unicodedata.normalize("NFC", getattr(event, "value", ""))
+            elif depth == 2 and inside:
                 start, stop = (lines[m.line] + m.column for m in (event.start_mark, event.end_mark))
-                yield start, stop
+                yield key, start, stop
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)

@@ -65,6 +65,8 @@ class Log:
 
     def spread_out(self, values: Array) -> Array:
         """Put a value for each reading, row by row, in a table like `readings`."""
+        if self.count == self.readings.size:
+            return values.reshape(self.readings.shape).astype(float)
         table = np.full(self.readings.shape, np.nan)
         table[self.given] = values
         return table

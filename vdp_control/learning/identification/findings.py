@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from vdp_control.arrays import Array
-from vdp_control.learning.identification.forecast import Forecast, forecast_of
+from vdp_control.learning.identification.forecast import MOST_ROWS, Forecast, forecast_of
 from vdp_control.learning.identification.intervals import Z95, Precision, precision_of
 from vdp_control.learning.identification.predictor import Predictor
-from vdp_control.learning.identification.stages import Fit
+from vdp_control.learning.identification.stages import Fit, excerpt
 from vdp_control.learning.identification.whiteness import COLOURED, autocorrelation
 from vdp_control.problem.problem import Problem
 from vdp_control.recording.logs import Log
@@ -138,7 +138,7 @@ def findings_of(
     }
     colour, forecast = (
         autocorrelation(fit.log, optimum.innovations),
-        forecast_of(predictor, fit.log, optimum.point),
+        forecast_of(predictor, excerpt(fit.log, len(log), MOST_ROWS // 4), optimum.point),
     )
     failures = [*_failures(log, fit, forecast, colour, precision)]
     warnings = [

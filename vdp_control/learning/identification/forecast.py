@@ -10,6 +10,8 @@ from vdp_control.recording.logs import Log
 
 GROWTH = 1.5
 """A forecast ends once the plant's fastest unstable mode has grown by e to this power."""
+MOST_ROWS, LEAD = 20_000, 2000
+"""The rows that are forecast, and those before them over which the filter settles."""
 FEWEST_READINGS, FEWEST_WINDOWS = 3, 4
 """A forecast spans so many readings, and a log has room for so many forecasts, where it can."""
 
@@ -39,6 +41,8 @@ class Forecast:
 def forecast_of(predictor: Predictor, log: Log, point: Array, start: int = 0) -> Forecast:
     """Forecast the rows from `start` on, over the MPC's horizon or while the plant stays near."""
     unknowns, problem = predictor.unknowns, predictor.plant.problem
+    lead = min(start, LEAD)
+    log, start = log.part(np.arange(start - lead, min(start + MOST_ROWS, len(log)))), lead
     path = np.zeros((len(log), predictor.plant.size))
     scored = log.spread_out(predictor.innovations(point, log, path=path).scored)
     log, path, scored = log.part(np.arange(start, len(log))), path[start:], scored[start:]

@@ -14,9 +14,9 @@ from vdp_control.learning.identification.forecast import forecast_of
 from vdp_control.learning.identification.predictor import Predictor
 from vdp_control.learning.identification.stages import (
     excerpt,
+    final_fit,
     first_fit,
     first_held_out,
-    fit_log,
     input_shift,
 )
 from vdp_control.problem.loading import ProblemLike, load_problem
@@ -72,7 +72,7 @@ def identify_log(
         first = first_fit(predictor, part := excerpt(log, split))
         if shift := input_shift(predictor, part, first):
             notes = [*notes, _SHIFTED.format("later" if shift > 0 else "earlier")]
-        final = fit_log(predictor, log, first.optimum.point)
+        final = final_fit(predictor, log, first.optimum.point)
         held_out = forecast_of(predictor, final.log, first.optimum.point, split)
         return findings_of(problem, log, predictor, final, held_out, notes)
 

@@ -34,14 +34,17 @@ def precision_of(optimum: Optimum, unknowns: Unknowns) -> Precision:
     One is the inverse of the information. The other, the sandwich estimate, comes from how batches
     of the log disagree, so it also holds where the noise is not white or not Gaussian.
     """
-    count, size = len(unknowns.names), len(optimum.information)
+    count, size = len(unknowns.names), len(optimum.model.information)
+    information, gradients = optimum.model.information, optimum.model.gradients(optimum.innovations)
+    if not (np.isfinite(information).all() and np.isfinite(gradients).all()):
+        information, gradients = np.zeros_like(information), np.zeros_like(gradients)
     sizes = np.maximum(abs(unknowns.values(optimum.point)), unknowns.scales)
     units = np.r_[sizes / unknowns.slopes(optimum.point), np.ones(size - count)]
-    information = optimum.information * np.outer(units, units)
+    information = information * np.outer(units, units)
     least = np.r_[np.full(count, _FLAT), np.full(size - count, 0.1)]
     whole = inverse(damped(information, least))
     covariance = whole[:count, :count]
-    shifts = (optimum.gradients - optimum.gradients.mean(axis=0)) * units @ whole[:, :count]
+    shifts = (gradients - gradients.mean(axis=0)) * units @ whole[:, :count]
     variances = np.diag(covariance)
     deviations = np.sqrt(np.maximum(variances, (shifts**2).sum(axis=0)))
     singular = variances * np.diag(information)[:count] * SINGULAR > 0.01

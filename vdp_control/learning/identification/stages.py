@@ -7,7 +7,7 @@ import numpy as np
 
 from vdp_control.arrays import Array
 from vdp_control.learning.identification.likelihood import Optimum, maximise
-from vdp_control.learning.identification.predictor import Predictor
+from vdp_control.learning.identification.predictor import Innovations, Predictor
 from vdp_control.learning.identification.screening import screened
 from vdp_control.learning.identification.whiteness import COLOURED, autocorrelation
 from vdp_control.recording.logs import Log
@@ -16,6 +16,8 @@ HELD_OUT = 0.2
 """The share of the readings, at the end, that the first fit does not see."""
 EXCERPT, WINDOWS = 2000, 5
 """The first fit takes up to so many rows with readings, in so many windows."""
+LONG, MOST_WORK = 20_000, 3e7
+"""The rows of a long log, and the rows times unknowns times states squared of a very costly one."""
 SCREENINGS = 6
 """How often at most a stage screens the log."""
 FINEST, STABLE = 1 / 32, 1.5
@@ -42,21 +44,22 @@ def first_held_out(log: Log) -> int:
     return int(np.searchsorted(np.cumsum(log.given.sum(axis=1)), (1 - HELD_OUT) * log.count))
 
 
-def excerpt(log: Log, stop: int) -> Log:
+def excerpt(log: Log, stop: int, most: int = EXCERPT) -> Log:
     """Return the rows before `stop` or, if those are many, windows in which much happens."""
     read = np.flatnonzero(log.given[:stop].any(axis=1))
-    if len(read) <= EXCERPT:
+    if len(read) <= most:
         return log.part(np.arange(stop))
     table = np.hstack([log.held, log.readings])
-    spread = np.nanstd(table, axis=0)
+    spread = np.nanstd(table[read[:: 1 + len(read) // most]], axis=0)
 
     def activity(window: Array) -> float:
-        return float(np.nansum(np.minimum(np.nanstd(table[window], axis=0) / spread, 1)))
+        sample = table[window[:: 1 + len(window) // 100]]
+        return float(np.nansum(np.minimum(np.nanstd(sample, axis=0) / spread, 1)))
 
     rows = []
     for share in np.array_split(read, WINDOWS):
-        windows = np.array_split(share, len(read) // EXCERPT)
-        chosen = max(windows, key=activity)
+        windows = np.array_split(share, len(read) // most)
+        chosen = max(windows[:: 1 + len(windows) // 16], key=activity)
         rows.append(np.arange(chosen[0], chosen[-1] + 1))
     return log.part(np.concatenate(rows))
 
@@ -82,20 +85,41 @@ def first_fit(predictor: Predictor, log: Log) -> Fit:
     return fit
 
 
-def fit_log(predictor: Predictor, log: Log, point: Array) -> Fit:
-    """Screen and fit in turn until the screening stays the same."""
+def final_fit(predictor: Predictor, log: Log, point: Array) -> Fit:
+    """Fit a whole log, from the fit of an excerpt.
+
+    In a long log the variances keep the excerpt's ratios, unless the innovations speak against it.
+    """
+    if len(log) <= LONG:
+        return fit_log(predictor, log, point)
+    fit = fit_log(predictor, log, point, tied=True)
+    found = fit.optimum.innovations
+    misfit = abs(np.log(np.nanmean(fit.log.spread_out(found.errors**2 / found.variances), axis=0)))
+    work = len(log) * len(point) * predictor.plant.size**2
+    if work > MOST_WORK:
+        is_settled = not (misfit > np.log(2)).any()
+    else:
+        is_settled = not ((misfit > 0.2) | (autocorrelation(fit.log, found) > 0.02)).any()
+    return fit if is_settled else fit_log(predictor, log, fit.optimum.point)
+
+
+def fit_log(predictor: Predictor, log: Log, point: Array, *, tied: bool = False) -> Fit:
+    """Screen and fit in turn, until the screening or the fit stays the same."""
     fit = None
     _stabilise(predictor, log, point)
     for _ in range(SCREENINGS):
         clean = screened(predictor, log, point)
         if fit and _alike(clean, fit.log):
             break
-        fit = Fit(maximise(predictor, clean, point), clean)
+        fit = Fit(maximise(predictor, clean, point, tied=tied), clean)
+        gained = fit.optimum.gained
         for _ in range(SCREENINGS):
             if not _choose_step(predictor, fit):
                 break
-            fit = Fit(maximise(predictor, clean, fit.optimum.point), clean)
+            fit = Fit(maximise(predictor, clean, fit.optimum.point, tied=tied), clean)
         point = fit.optimum.point
+        if gained < 0.005 * clean.count:
+            break
     assert fit is not None
     return fit
 
@@ -128,13 +152,33 @@ def _stabilise(predictor: Predictor, log: Log, point: Array) -> None:
 
 
 def _choose_step(predictor: Predictor, fit: Fit) -> bool:
-    """Integrate in half the step, or in the problem's own, if that explains the log better."""
-    present, waits = predictor.longest, fit.log.waits
-    costs = {present: fit.optimum.innovations.cost - 1}
-    half = min(present, float(np.quantile(waits, 0.9))) / 2
-    for step in (half, predictor.own_step):
-        if step not in costs and step >= FINEST * predictor.own_step:
-            predictor.longest = step
-            costs[step] = predictor.innovations(fit.optimum.point, fit.log).cost
-    predictor.longest = min(costs, key=costs.__getitem__)
-    return predictor.longest != present
+    """Change the step of the integration, if that matters to the fit, and say whether it did.
+
+    Half the step is taken unless it explains the log worse, as a real plant is continuous. The
+    problem's own step is taken back if it explains the log better, as it does a simulation's.
+    """
+    present, (optimum, log) = predictor.longest, fit
+    start = log.part(np.arange(min(len(log), EXCERPT)))
+    errors, variances = (part[: start.count] for part in optimum.innovations)
+    half = min(present, float(np.quantile(log.waits, 0.9))) / 2
+    for step, allowance in [(predictor.own_step, -1), (half, 1)] if optimum.converged else []:
+        if step == present or step < FINEST * predictor.own_step:
+            continue
+        predictor.longest = step
+        moved = predictor.innovations(optimum.point, start).errors - errors
+        if np.mean(moved**2 / variances) * log.count > 0.1:
+            cost, values = _refitted(optimum, optimum.innovations)
+            other, others = _refitted(optimum, predictor.innovations(optimum.point, log))
+            matters = optimum.model.distance(others - values) > 0.3
+            if other < cost + (allowance if matters else -1):
+                return True
+    predictor.longest = present
+    return False
+
+
+def _refitted(optimum: Optimum, found: Innovations) -> tuple[float, Array]:
+    """Predict the cost that the parameters would reach from these innovations, and their step."""
+    gradient = np.nan_to_num(optimum.model.gradients(found).sum(axis=0), nan=0, posinf=0, neginf=0)
+    bound = np.where(optimum.model.is_parameter, np.inf, 1e-9)
+    step, gain = optimum.model.step(gradient, -bound, bound)
+    return found.cost - gain, step
