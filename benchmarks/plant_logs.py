@@ -42,6 +42,8 @@ class Case(NamedTuple):
     feedback: str = ""
     """What a stabilising controller acts on: the logged "readings", or the true "state"."""
     push: float = 0.0
+    substeps: int = 0
+    """Of the simulation, if not the problem's own."""
 
 
 _DRONE = dict.fromkeys(["x", "y", "z", "wx", "wy", "wz"], 0.005)
@@ -49,6 +51,7 @@ _DRONE |= dict.fromkeys(["qw", "qx", "qy", "qz"], 0.002)
 _TANK = {"cB": 0.005, "TR": 0.1, "TK": 0.1}
 CASES = {
     "van_der_pol": Case("van_der_pol", "mu", {"x1": 0.05}, 0.5),
+    "van_der_pol, continuous": Case("van_der_pol", "mu", {"x1": 0.05}, 0.5, substeps=32),
     "van_der_pol, pushed": Case("van_der_pol", "mu", {"x1": 0.02, "x2": 0.02}, 0.5, push=0.1),
     "swing_up": Case("swing_up", "M,m,l", {"rail": 0.001, "hinge": 0.002}, 4),
     "cart_pole, feedback": Case(
@@ -85,6 +88,7 @@ def simulated_log(case, rows, seed):
 
 def _loop(case, problem, logged):
     """One step of the plant and of any LQG controller, whose state follows the plant's."""
+    problem = problem.replace(substeps=case.substeps or problem.substeps)
     maths, s, nx, nu = Maths(problem), ca.SX(problem.s_start), problem.nx, problem.nu
     x, estimate, u, drive, push, noise = (
         ca.SX.sym("v", n) for n in (nx, nx, nu, nu, nu, len(logged))

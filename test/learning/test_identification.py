@@ -61,6 +61,13 @@ def test_intervals_cover_the_truth_about_as_often_as_they_say():
     assert np.mean(np.abs(errors) < 1.96) > 0.88 and 0.75 < np.std(errors) < 1.25
 
 
+@pytest.mark.parametrize("title", ["van_der_pol", "van_der_pol, continuous"])
+def test_an_interval_allows_for_the_error_of_the_integration(title):
+    found = (fit(*simulated_log(CASES[title], 2000, seed), "mu") for seed in range(5))
+    intervals = [result.parameters["mu"].interval for result in found]
+    assert sum(low < 1 < high < low + 0.001 for low, high in intervals) >= 4
+
+
 def test_a_long_log_is_used_whole(spring):
     short, long = fit(*spring), fit(*simulated_log(SPRUNG, 24_000, 0))
     assert_found(long, spring[0], 0.002)

@@ -172,4 +172,4 @@ def _after_gap(t: Array, factor: float) -> Array:
         return np.zeros(len(t), bool)
     usual = np.quantile(waits[waits > 0], 0.95, method="lower")
     beside = np.minimum(np.r_[np.inf, waits[:-1]], np.r_[waits[1:], np.inf])
-    return np.r_[False, waits > factor * np.maximum(usual, beside)]
+    return np.append(False, waits > factor * np.maximum(usual, beside))

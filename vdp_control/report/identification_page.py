@@ -10,7 +10,7 @@ from vdp_control.learning.identification.findings import Estimate, Identificatio
 from vdp_control.learning.identification.stages import HELD_OUT
 from vdp_control.report.page import Chapter, Table, write_page
 
-MOST_WINDOWS, MOST_ROWS, MOST_PANELS = 20, 5000, 24
+MOST_WINDOWS, MOST_ROWS, MOST_PANELS = 12, 5000, 16
 
 
 def write_identification_page(path: str | os.PathLike[str], found: Identification) -> None:
@@ -53,14 +53,18 @@ def summary_chapter(found: Identification) -> Chapter:
 
 
 def _cells(estimate: Estimate) -> list[str | None]:
-    if estimate.interval is None:
+    """Word an estimate with as many digits as its uncertainty makes meaningful."""
+    if not (estimate.interval and estimate.standard_error):
         return ["not determined", None, None]
-    interval = "{:.6g} to {:.6g}".format(*estimate.interval)
-    return [f"{estimate.value:.6g}", f"{estimate.standard_error:.2g}", interval]
+    size = max(map(abs, estimate.interval)) / estimate.standard_error
+    value, low, high = (
+        f"{x:.{3 + int(np.log10(size))}g}" for x in (estimate.value, *estimate.interval)
+    )
+    return [value, f"{estimate.standard_error:.2g}", f"{low} to {high}"]
 
 
 def _figures(found: Identification) -> list[Figure]:
-    """Draw each reading with its forecasts, and the inputs, for the first windows."""
+    """Draw each reading with its forecasts and their errors, and the inputs, for the first windows."""
     forecast, inputs = found.held_out, found.guessed.input_names
     log = forecast.log
     shown = min(int((np.cumsum(log.first) <= MOST_WINDOWS).sum()), MOST_ROWS)
@@ -70,34 +74,37 @@ def _figures(found: Identification) -> list[Figure]:
     usual = np.median(abs(steps))
     t = np.cumsum(np.where((steps < 0) | (steps > forecast.seconds + usual), usual, steps))
     window = np.cumsum(log.first[:shown])
-    names = log.names[:MOST_PANELS]
-    count = len(names) + min(len(inputs), MOST_PANELS)
-    figure, axes = panels(count, columns=1 if count <= 5 else 2, height=1.8)
-    for i, (name, ax) in enumerate(zip(names, axes, strict=False)):
-        rows = np.flatnonzero(log.given[:shown, i])
+    names, inputs = log.names[:MOST_PANELS], inputs[:MOST_PANELS]
+    figure, axes = panels(2 * len(names) + len(inputs), columns=2, height=1.7)
+    for i, name in enumerate(names):
+        rows, (left, right) = np.flatnonzero(log.given[:shown, i]), axes[2 * i : 2 * i + 2]
         read, breaks = log.readings[rows, i], np.flatnonzero(np.diff(window[rows])) + 1
         if forecast.angles[i]:
             read = np.unwrap(read)
-        ax.plot(t[rows], read, ".", color=GREY, markersize=3, label="logged")
-        for errors, colour, width, label in [
-            (forecast.guess_errors, ORANGE, 0.9, "predicted with the guesses"),
-            (forecast.errors, BLUE, 1.4, "predicted with the fit"),
+        left.plot(t[rows], read, ".", color=GREY, markersize=4, label="logged")
+        for errors, colour, label in [
+            (forecast.guess_errors[rows, i], ORANGE, "predicted with the guesses"),
+            (forecast.errors[rows, i], BLUE, "predicted with the fit"),
         ]:
-            line = (np.insert(part, breaks, np.nan) for part in (t[rows], read - errors[rows, i]))
-            ax.plot(*line, color=colour, linewidth=width, label=label)
-        ax.set_ylim(_around(read))
-        ax.set_ylabel(name, parse_math=False)
-    for i, (name, ax) in enumerate(zip(inputs, axes[len(names) :], strict=False)):
-        ax.plot(t, log.held[:shown, i], color=GREY, linewidth=0.9, drawstyle="steps-post")
+            for ax, values in [(left, read - errors), (right, errors)]:
+                line = (np.insert(part, breaks, np.nan) for part in (t[rows], values))
+                ax.plot(*line, color=colour, linewidth=1, label=label)
+        left.set_ylim(_around(read, 0.25))
+        right.set_ylim(_around(forecast.errors[rows, i], 1))
+        left.set_ylabel(name, parse_math=False)
+        right.set_ylabel("logged − predicted")
+    for i, (name, ax) in enumerate(zip(inputs, axes[2 * len(names) :], strict=True)):
+        ax.plot(t, log.held[:shown, i], color=GREY, linewidth=1, drawstyle="steps-post")
         ax.set_ylabel(f"{name} (input)", parse_math=False)
     for ax in axes:
         ax.set_xlim(0, t[-1] or 1)
-    axes[-1].set_xlabel("Seconds into the held-out part, with gaps closed")
+    figure.supxlabel("Seconds into the held-out part, with gaps closed", fontsize="medium")
     return [legend(figure)]
 
 
-def _around(values: Array) -> tuple[float, float]:
-    """Return limits that show the readings, however far a forecast strays."""
+def _around(values: Array, share: float) -> tuple[float, float]:
+    """Return limits that show some values and a margin, however far another line strays."""
+    values = values[abs(values) < 1e100]
     low, high = (values.min(), values.max()) if len(values) else (0.0, 0.0)
-    margin = 0.25 * (high - low) or 1.0
+    margin = share * (high - low) or 1.0
     return low - margin, high + margin

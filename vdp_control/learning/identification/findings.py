@@ -119,9 +119,9 @@ def findings_of(
 ) -> Identification:
     """Judge the fit of a log, which is given as it was before screening."""
     unknowns, optimum = predictor.unknowns, fit.optimum
-    names, precision = unknowns.names, precision_of(optimum, unknowns)
+    names, precision = unknowns.names, precision_of(fit, unknowns)
     values = unknowns.values(optimum.point)
-    columns = unknowns.guesses, precision.determined, values, precision.deviations
+    columns = unknowns.guesses, precision.determined, values, precision.reach
     estimates = map(_estimate, *(c.tolist() for c in columns))
     stated = {f"sensors.{name}": sensor.noise for name, sensor in problem.sensors.items()}
     sensors = {
@@ -161,15 +161,13 @@ def findings_of(
     )
 
 
-def _estimate(guess: float, determined: bool, value: float, deviation: float) -> Estimate:
+def _estimate(guess: float, determined: bool, value: float, reach: list[float]) -> Estimate:
     """Round a value to six digits, or to more where its uncertainty needs them."""
     if not determined:
         return Estimate(guess, False)
-    digits = 3 + int(math.log10(max(abs(value) / deviation, 1e3)))
+    digits = 4 + int(math.log10(max(abs(value) / min(reach), 100)))
     value = float(f"{value:.{digits}g}")
-    return Estimate(
-        guess, True, value, deviation, (value - Z95 * deviation, value + Z95 * deviation)
-    )
+    return Estimate(guess, True, value, max(reach) / Z95, (value - reach[0], value + reach[1]))
 
 
 def _failures(
@@ -207,7 +205,7 @@ def _doubts(names: Sequence[str], values: Array, precision: Precision) -> Iterat
         else:
             yield f"the log does not determine {listed}, so it keeps its guess"
     loose = precision.determined & (precision.deviations > LOOSE * abs(values))
-    for i, j in combinations(np.flatnonzero(loose), 2):
+    for i, j in combinations(np.flatnonzero(loose).tolist(), 2):
         if abs(correlation := precision.correlation[i, j]) > CORRELATED:
             yield (
                 f"the log barely tells {names[i]} and {names[j]} apart (correlation "

@@ -64,15 +64,16 @@ class Predictor:
         log: Log,
         *,
         gates: Array | float = np.inf,
+        longest: float | None = None,
         path: Array | None = None,
         forecast: bool = False,
     ) -> Innovations:
-        """Run the filter at a point of the `unknowns`. `LogFilter.run` describes the options."""
+        """Run the filter at a point of the `unknowns`. `LogFilter` describes the options."""
         program, kernel = self._program.clone(), self._filter
         program.view(kernel.given)[self.plant.problem.ns :] = self.unknowns.parameters(point)
         program.view(kernel.variances)[:] = self.unknowns.variances(point)
         program.view(kernel.gates)[:] = gates
-        program.view(kernel.longest)[:] = self.longest
+        program.view(kernel.longest)[:] = longest or self.longest
         found = Innovations(*np.empty((2, log.count)))
         path = self._no_path if path is None else path
         program(log.waits, log.held, log.readings, *found, path, forecast)

@@ -1,13 +1,20 @@
 """The course of a fit: an excerpt first, then the whole log, each screened and fitted in turn."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from vdp_control.arrays import Array
+from vdp_control.learning.identification.integration import (
+    Alternative,
+    alternatives,
+    better_step,
+    stabilise,
+)
 from vdp_control.learning.identification.likelihood import Optimum, maximise
-from vdp_control.learning.identification.predictor import Innovations, Predictor
+from vdp_control.learning.identification.predictor import Predictor
 from vdp_control.learning.identification.screening import screened
 from vdp_control.learning.identification.whiteness import COLOURED, autocorrelation
 from vdp_control.recording.logs import Log
@@ -19,10 +26,7 @@ EXCERPT, WINDOWS = 2000, 5
 LONG, MOST_WORK = 20_000, 3e7
 """The rows of a long log, and the rows times unknowns times states squared of a very costly one."""
 SCREENINGS = 6
-"""How often at most a stage screens the log."""
-FINEST, STABLE = 1 / 32, 1.5
-"""The shortest step of the integration, as a share of the problem's own, and the longest in time
-constants of the fastest mode."""
+"""How often at most a stage screens the log, and changes the step of the integration."""
 OTHER_STARTS = 24
 """Divided by the number of states: the further searches after one that leaves a pattern."""
 
@@ -32,6 +36,8 @@ class Fit(NamedTuple):
 
     optimum: Optimum
     log: Log
+    alternatives: Sequence[Alternative] = ()
+    """Other steps of the integration."""
 
     @property
     def is_coloured(self) -> bool:
@@ -74,7 +80,7 @@ def first_fit(predictor: Predictor, log: Log) -> Fit:
         start, longest = unknowns.start.copy(), predictor.longest
         start[:count] += rng.choice([-1, 1], count) * rng.uniform(0.3, 1.2, count)
         start[unknowns.sensors] -= 4 * (attempt % 2 == 0)
-        _stabilise(predictor, fit.log, start)
+        stabilise(predictor, fit.log, start)
         other = maximise(predictor, fit.log, start)
         if other.innovations.cost < fit.optimum.innovations.cost - 2:
             fit = fit_log(predictor, log, other.point)
@@ -106,18 +112,20 @@ def final_fit(predictor: Predictor, log: Log, point: Array) -> Fit:
 def fit_log(predictor: Predictor, log: Log, point: Array, *, tied: bool = False) -> Fit:
     """Screen and fit in turn, until the screening or the fit stays the same."""
     fit = None
-    _stabilise(predictor, log, point)
+    stabilise(predictor, log, point)
     for _ in range(SCREENINGS):
         clean = screened(predictor, log, point)
         if fit and _alike(clean, fit.log):
             break
-        fit = Fit(maximise(predictor, clean, point, tied=tied), clean)
-        gained = fit.optimum.gained
+        optimum = maximise(predictor, clean, point, tied=tied)
+        gained, others = optimum.gained, [*alternatives(predictor, clean, optimum)]
         for _ in range(SCREENINGS):
-            if not _choose_step(predictor, fit):
+            if not (seconds := better_step(predictor, others)):
                 break
-            fit = Fit(maximise(predictor, clean, fit.optimum.point, tied=tied), clean)
-        point = fit.optimum.point
+            predictor.longest = seconds
+            optimum = maximise(predictor, clean, optimum.point, tied=tied)
+            others = [*alternatives(predictor, clean, optimum)]
+        fit, point = Fit(optimum, clean, others), optimum.point
         if gained < 0.005 * clean.count:
             break
     assert fit is not None
@@ -140,45 +148,3 @@ def input_shift(predictor: Predictor, log: Log, fit: Fit) -> int:
 
 def _alike(a: Log, b: Log) -> bool:
     return bool((a.given != b.given).sum() <= 1e-4 * a.count and (a.first == b.first).all())
-
-
-def _stabilise(predictor: Predictor, log: Log, point: Array) -> None:
-    """Shorten the step of the integration if a point makes the plant too fast for it."""
-    rng, box = np.random.default_rng(0), predictor.plant.box
-    states, held = rng.uniform(*box.T, (32, len(box))), rng.choice(log.held, 32)
-    rate = np.median(abs(predictor.eigenvalues(point, states, held)).max(axis=1))
-    while predictor.longest * rate > STABLE and predictor.longest > FINEST * predictor.own_step:
-        predictor.longest /= 2
-
-
-def _choose_step(predictor: Predictor, fit: Fit) -> bool:
-    """Change the step of the integration, if that matters to the fit, and say whether it did.
-
-    Half the step is taken unless it explains the log worse, as a real plant is continuous. The
-    problem's own step is taken back if it explains the log better, as it does a simulation's.
-    """
-    present, (optimum, log) = predictor.longest, fit
-    start = log.part(np.arange(min(len(log), EXCERPT)))
-    errors, variances = (part[: start.count] for part in optimum.innovations)
-    half = min(present, float(np.quantile(log.waits, 0.9))) / 2
-    for step, allowance in [(predictor.own_step, -1), (half, 1)] if optimum.converged else []:
-        if step == present or step < FINEST * predictor.own_step:
-            continue
-        predictor.longest = step
-        moved = predictor.innovations(optimum.point, start).errors - errors
-        if np.mean(moved**2 / variances) * log.count > 0.1:
-            cost, values = _refitted(optimum, optimum.innovations)
-            other, others = _refitted(optimum, predictor.innovations(optimum.point, log))
-            matters = optimum.model.distance(others - values) > 0.3
-            if other < cost + (allowance if matters else -1):
-                return True
-    predictor.longest = present
-    return False
-
-
-def _refitted(optimum: Optimum, found: Innovations) -> tuple[float, Array]:
-    """Predict the cost that the parameters would reach from these innovations, and their step."""
-    gradient = np.nan_to_num(optimum.model.gradients(found).sum(axis=0), nan=0, posinf=0, neginf=0)
-    bound = np.where(optimum.model.is_parameter, np.inf, 1e-9)
-    step, gain = optimum.model.step(gradient, -bound, bound)
-    return found.cost - gain, step

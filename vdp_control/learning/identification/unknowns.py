@@ -78,7 +78,7 @@ class Unknowns:
         """Return the change that would double some slope or reading in the ranges, or else 0."""
         problem, rng = self._problem, np.random.default_rng(0)
         x, u, s = (
-            rng.uniform(*box.T, (64, len(box)))
+            rng.uniform(box[:, 0], box[:, 1], (64, len(box)))
             for box in (plant.box, problem.u_limits, problem.s_range)
         )
         guess = problem.parameters[name]
