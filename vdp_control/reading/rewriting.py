@@ -53,7 +53,8 @@ def _spans(text: str, section: str) -> Iterator[tuple[str, int, int]]:
             elif depth == 2 and is_key:
                 key = unicodedata.normalize("NFC", getattr(event, "value", ""))
             elif depth == 2 and inside:
-                start, stop = (lines[m.line] + m.column for m in (event.start_mark, event.end_mark))
+                marks: list[Any] = [event.start_mark, event.end_mark]
+                start, stop = (lines[mark.line] + mark.column for mark in marks)
                 yield key, start, stop
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)

@@ -38,8 +38,9 @@ class LogFilter(KalmanFilter):
         self._process, self._corrections = np.zeros((n, n)), np.zeros((m, n))
         self._noise, self._used = np.zeros(m), np.zeros(m, bool)
         state, u, given = plant.symbols()
-        effect = ca.jacobian(plant.slope(state, u, given), u)
-        self._input_effect = traced([state, u, given], [ca.vec(effect)])
+        slope = plant.slope(state, u, given)
+        self._is_curved = not ca.is_linear(slope, state)
+        self._input_effect = traced([state, u, given], [ca.vec(ca.jacobian(slope, u))])
 
     def run(
         self,
@@ -60,7 +61,7 @@ class LogFilter(KalmanFilter):
         count, m, point = 0, self.m, np.empty(self.n)
         for sensor in range(m):
             self._noise[sensor] = math.sqrt(self.variances[sensor])
-        lost = False
+        lost = rough = False
         for row in range(len(waits)):
             if waits[row] > 0 and not lost:
                 self._predict(waits[row])
@@ -72,6 +73,10 @@ class LogFilter(KalmanFilter):
                 self.mean[:] = path[row]
             elif waits[row] < 0 or lost:
                 self._start(waits, readings, row)
+                rough = self._is_curved
+            elif rough and self._is_warm():  # what it has learnt was linearised about a guess
+                self._forget(1.0)
+                self._seen[:], rough = 0, False
             lost = False
             self.readings[:] = readings[row]
             point[:] = self.mean
@@ -139,6 +144,13 @@ class LogFilter(KalmanFilter):
         self.correct(self._used, self._noise, self._corrections)
         self._forget(1.0)
         self._used[:], self._seen[:], self._missed[:] = False, 0, 0
+
+    def _is_warm(self) -> bool:
+        """Tell whether there have been as many readings as it takes to find the state."""
+        total = 0
+        for sensor in range(self.m):
+            total += self._seen[sensor]
+        return total >= self._warm_up * self.m
 
     def _forget(self, factor: float) -> None:
         for i in range(self.n):
