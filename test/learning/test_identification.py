@@ -145,6 +145,11 @@ def test_a_log_that_the_model_does_not_explain_fails(spring):
     assert not fit(problem, replace(log, readings=rng.normal(size=(len(log), 1)))).ok
 
 
+def test_a_drift_that_any_model_predicts_does_not_hide_a_misfit():
+    (problem, log), other = (simulated_log(CASES["swing_up"], 600, seed) for seed in (0, 1))
+    assert not fit(problem, replace(log, held=other[1].held), "l").ok
+
+
 def test_inputs_logged_a_row_early_are_pointed_out(spring):
     problem, log = spring
     found = fit(problem, replace(log, held=np.roll(log.held, -1, axis=0)))

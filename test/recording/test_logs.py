@@ -42,6 +42,12 @@ def test_gaps_and_restarts_begin_segments(read):
     assert np.flatnonzero(log.first).tolist() == [0, 30, 60]
 
 
+def test_a_slow_sensor_that_is_copied_down_the_rows_is_read_once(read):
+    coarse = np.random.default_rng(0).integers(2, size=60)
+    log, notes = read("t,x1,x2,u\n" + "".join(f"{k},{k // 4},{coarse[k]},0\n" for k in range(60)))
+    assert log.given.sum(axis=0).tolist() == [15, 60] and "x1 repeats" in notes[0]
+
+
 def test_sensors_are_preferred_to_states(read):
     rows = "0,1,2,3\n1,1,2,3\n"
     assert read("t,rail,angle,force\n" + rows, SWING_UP)[0].labels == ("sensors.rail",)
@@ -84,6 +90,7 @@ def test_a_path_that_ends_in_a_name_serves_and_is_noted(read):
         ("t,x1,u\n2,1,2\n1,1,2\n0,1,2\n", "sort the rows"),
         ("t,x1,u\n0,1,2\n1,inf,2\n", "line 3"),
         ("t,/a/x1,/b/x1,u\n0,1,2,3\n", "both a/x1 and b/x1"),
+        ("t,x1,u\n0,1,2\n500,1,2\n1000,1,2\n", "give the times in seconds"),
         ("t,x1,u\n0,1,2\n1e7,1,2\n", "past the limit"),
     ],
 )

@@ -18,7 +18,7 @@ from vdp_control.recording.log_table import read_log_table
 from vdp_control.recording.log_wiring import HELD, READINGS, Columns, load_log_wiring
 from vdp_control.recording.stretch import check_length
 
-MAX_ROWS = 2_000_000
+MAX_ROWS, MAX_STEPS_A_ROW = 2_000_000, 200
 ROW_GAP, READING_GAP = 1.75, 5
 """A wait of so many usual ones, between rows or between readings, is a gap."""
 
@@ -98,6 +98,10 @@ def read_logs(
             pieces = zip(*(np.split(c, restarts) for c in columns.values()), strict=True)
             parts = [dict(zip(columns, piece, strict=True)) for piece in pieces]
         for part in parts:
+            for label in (label for label in part if label.startswith(READINGS)):
+                if _drop_repeats(part["t"], part[label]):
+                    name = label.partition(".")[2]
+                    notes.append(f"{path}: {name} repeats each reading; only the first is used")
             part |= {k: np.full(len(part["t"]), value) for k, value in wired.constants.items()}
         parts = [{k: c for k, c in part.items() if not np.isnan(c).all()} for part in parts]
         try:
@@ -113,7 +117,26 @@ def read_logs(
     log = _joined(problem, stretches, tuple(unlogged))
     seconds = log.waits[~log.first].sum()
     check_length(seconds / problem.step, problem, ", ".join(map(str, sources)))
-    return log, notes
+    if seconds > MAX_STEPS_A_ROW * problem.step * len(log):
+        raise InputError(
+            f"the rows are {seconds / len(log):.3g} s apart, past the limit of {MAX_STEPS_A_ROW} "
+            f"steps of {problem.step:g} s; give the times in seconds, or lengthen `step`"
+        )
+    return log, list(dict.fromkeys(notes))
+
+
+def _drop_repeats(t: Array, values: Array) -> bool:
+    """Blank what is no new reading. Return whether a slow sensor's had been copied down the rows.
+
+    That shows in runs of equal values that are all about as long, as a coarse sensor's are not.
+    """
+    rows = np.flatnonzero(~np.isnan(values))
+    same = np.diff(values[rows], prepend=np.nan) == 0
+    runs = np.diff(np.flatnonzero(~same))
+    usual = np.median(runs) if len(runs) >= 10 else 1
+    is_copied = bool(usual > 1 and np.mean((abs(runs - usual) <= 1) & (runs > 1)) > 0.9)
+    values[rows[same & (is_copied | (np.diff(t[rows], prepend=np.nan) == 0))]] = np.nan
+    return is_copied
 
 
 def _needed(problem: Problem, labels: Sequence[str]) -> set[str]:

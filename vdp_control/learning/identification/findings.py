@@ -179,7 +179,8 @@ def _failures(
     if not fit.optimum.converged:
         yield "the fit did not converge; give closer guesses, or fit fewer parameters"
     advice = "check the equations, the other parameters, and the log's units, signs and timing"
-    missed = forecast.unexplained
+    missed, bends = forecast.unexplained, forecast.unexplained_bends
+    missed = np.where(bends > POOR[0][0], np.fmax(missed, bends), missed)
     poor = np.any([(missed > share) & (colour > pattern) for share, pattern in POOR], axis=0)
     if np.isnan(missed).all():
         yield "the model finds nothing but noise in the readings; log the plant while it moves"

@@ -34,6 +34,8 @@ class Forecast:
     unexplained: Array
     """For each sensor, the share of its movement within windows that the forecast misses. Both are
     variances, less the sensor's noise. It is NaN where the movement is lost in that noise."""
+    unexplained_bends: Array
+    """The same without each window's steady drift, which a wrong model predicts too."""
     angles: Array
     """Whether each reading is an angle."""
 
@@ -70,9 +72,23 @@ def forecast_of(predictor: Predictor, log: Log, point: Array, start: int = 0) ->
         predictor.innovations(point, at_rest, path=path, forecast=True).errors
     )
     noise = np.exp(point[unknowns.sensors])
+    unexplained = _share(errors, moves, noise)
+    bends = _share(_detrended(log, errors), _detrended(log, moves), noise)
+    angles = problem.sensing.angle
+    return Forecast(log, float(seconds), errors, guess_errors, unexplained, bends, angles)
+
+
+def _share(errors: Array, moves: Array, noise: Array) -> Array:
     missed, moved = (np.nanmean(table**2, axis=0) - noise for table in (errors, moves))
-    unexplained = np.where(moved > 2 * noise, np.maximum(missed, 0) / moved, np.nan)
-    return Forecast(log, float(seconds), errors, guess_errors, unexplained, problem.sensing.angle)
+    return np.where(moved > 2 * noise, np.maximum(missed, 0) / moved, np.nan)
+
+
+def _detrended(log: Log, table: Array) -> Array:
+    """Take from each column, window by window, the steady drift that fits it best."""
+    starts, window = np.flatnonzero(log.first), np.cumsum(log.first) - 1
+    ages = np.where(log.given, (log.t - log.t[starts][window])[:, None], 0)
+    products, squares = (np.add.reduceat(ages * b, starts) for b in (np.nan_to_num(table), ages))
+    return np.asarray(table - ages * np.nan_to_num(products / squares)[window])
 
 
 def _growth_rate(predictor: Predictor, log: Log, path: Array, point: Array) -> float:

@@ -29,6 +29,7 @@ SCREENINGS = 6
 """How often at most a stage screens the log, and changes the step of the integration."""
 OTHER_STARTS = 24
 """Divided by the number of states: the further searches after one that leaves a pattern."""
+_STEPS_A_START = 10_000  # of integration, beyond which there are fewer
 
 
 class Fit(NamedTuple):
@@ -74,7 +75,8 @@ def first_fit(predictor: Predictor, log: Log) -> Fit:
     """Fit from the guesses and, if that may be only a local optimum, from points around them."""
     unknowns, rng = predictor.unknowns, np.random.default_rng(0)
     fit, count = fit_log(predictor, log, unknowns.start), len(unknowns.names)
-    for attempt in range(max(OTHER_STARTS // predictor.plant.size, 1)):
+    steps = max(np.ceil(log.waits.clip(0) / predictor.longest).sum() / _STEPS_A_START, 1)
+    for attempt in range(max(int(OTHER_STARTS / predictor.plant.size / steps), 1)):
         if fit.optimum.converged and not fit.is_coloured:
             break
         start, longest = unknowns.start.copy(), predictor.longest
