@@ -72,7 +72,7 @@ def identify_log(
         first = first_fit(predictor, part := excerpt(log, split))
         if shift := input_shift(predictor, part, first):
             notes = [*notes, _SHIFTED.format("later" if shift > 0 else "earlier")]
-        final = final_fit(predictor, log, first.optimum.point)
+        final = final_fit(predictor, log, first.optimum)
         held_out = forecast_of(predictor, final.log, first.optimum.point, split)
         return findings_of(problem, log, predictor, final, held_out, notes)
 

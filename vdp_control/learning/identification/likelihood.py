@@ -131,7 +131,23 @@ def maximise(predictor: Predictor, log: Log, point: Array, *, tied: bool = False
             point, found, cost = trial, tried, cost - achieved
         if model.at is not found and (achieved <= 0 or not model.serves(found)):
             model = Linearisation(predictor, log, point, found, directions)
-    return Optimum(point, found, model, first - cost, bool(is_close))
+    converged = bool(is_close) and (tied or _is_smooth(predictor, log, point, cost, model))
+    return Optimum(point, found, model, first - cost, converged)
+
+
+def _is_smooth(
+    predictor: Predictor, log: Log, point: Array, cost: float, model: Linearisation
+) -> bool:
+    """Tell whether the cost rises around a point as its derivatives say.
+
+    A filter that has lost the plant is chaotic. Its huge derivatives then pin any point in place.
+    """
+    move, moved = 1e-3 * model.is_parameter, point.copy()
+    moved[: len(predictor.unknowns.names)] += 1e-3
+    expected = move @ model.information @ move / 2
+    return bool(
+        expected < 100 or 0.05 * expected < predictor.innovations(moved, log).cost - cost < np.inf
+    )
 
 
 def damped(information: Array, least: Array) -> Array:

@@ -13,6 +13,7 @@ GATE, JUMP = 4.5, 6
 """Standard deviations of an innovation: that of an outlier, and that with which a jump begins."""
 NARROWEST = 0.3
 """Outliers inflate the fitted noise, so the gate follows most innovations, down to this share."""
+_ROUNDS = 5
 
 
 def screened(predictor: Predictor, log: Log, point: Array) -> Log:
@@ -21,6 +22,14 @@ def screened(predictor: Predictor, log: Log, point: Array) -> Log:
     Only a short burst, after which the readings agree with the filter again, is left out. Any
     longer disagreement stays in the fit: it may be all that the log says about a parameter.
     """
+    for _ in range(_ROUNDS):  # an outlier among a new segment's first readings can wreck it too
+        before, log = log, _screened_once(predictor, log, point)
+        if (log.first == before.first).all() or predictor.innovations(point, log).cost < np.inf:
+            break
+    return log
+
+
+def _screened_once(predictor: Predictor, log: Log, point: Array) -> Log:
     gates = np.full(len(log.labels), GATE)
     found = predictor.innovations(point, log, gates=gates)
     typical = [np.quantile(z, 0.7) / 1.036 if len(z) else 1 for *_, z in _by_sensor(log, found)]

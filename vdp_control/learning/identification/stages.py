@@ -28,7 +28,7 @@ LONG, MOST_WORK = 20_000, 3e7
 SCREENINGS = 6
 """How often at most a stage screens the log, and changes the step of the integration."""
 OTHER_STARTS = 24
-"""Divided by the number of states: the further searches after one that leaves a pattern."""
+"""Divided by the number of states: the further searches after one that is in doubt."""
 _STEPS_A_START = 10_000  # of integration, beyond which there are fewer
 
 
@@ -39,6 +39,12 @@ class Fit(NamedTuple):
     log: Log
     alternatives: Sequence[Alternative] = ()
     """Other steps of the integration."""
+
+    @property
+    def is_loose(self) -> bool:
+        """Whether every sensor's innovations are over a fifth of its readings' spread."""
+        errors = self.log.spread_out(self.optimum.innovations.errors)
+        return bool((np.nanstd(errors, axis=0) > np.nanstd(self.log.readings, axis=0) / 5).all())
 
     @property
     def is_coloured(self) -> bool:
@@ -77,7 +83,7 @@ def first_fit(predictor: Predictor, log: Log) -> Fit:
     fit, count = fit_log(predictor, log, unknowns.start), len(unknowns.names)
     steps = max(np.ceil(log.waits.clip(0) / predictor.longest).sum() / _STEPS_A_START, 1)
     for attempt in range(max(int(OTHER_STARTS / predictor.plant.size / steps), 1)):
-        if fit.optimum.converged and not fit.is_coloured:
+        if fit.optimum.converged and not (fit.is_coloured or fit.is_loose):
             break
         start, longest = unknowns.start.copy(), predictor.longest
         start[:count] += rng.choice([-1, 1], count) * rng.uniform(0.3, 1.2, count)
@@ -88,17 +94,16 @@ def first_fit(predictor: Predictor, log: Log) -> Fit:
             fit = fit_log(predictor, log, other.point)
         else:
             predictor.longest = longest
-            if abs(other.point - fit.optimum.point)[:count].max() < 0.01 and attempt:
-                break
     return fit
 
 
-def final_fit(predictor: Predictor, log: Log, point: Array) -> Fit:
+def final_fit(predictor: Predictor, log: Log, first: Optimum) -> Fit:
     """Fit a whole log, from the fit of an excerpt.
 
     In a long log the variances keep the excerpt's ratios, unless the innovations speak against it.
     """
-    if len(log) <= LONG:
+    point = first.point
+    if len(log) <= LONG or not first.converged:
         return fit_log(predictor, log, point)
     fit = fit_log(predictor, log, point, tied=True)
     found = fit.optimum.innovations
