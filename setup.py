@@ -58,6 +58,7 @@ setup(
             "ros-sensor-msgs",
             "ros-std-msgs",
             "ros-std-srvs",
+            "ros-trajectory-msgs",
         ],
         "train": TRAIN,
         "paper": [*TRAIN, "torch"],
@@ -65,6 +66,7 @@ setup(
         "dask": ["dask[distributed]"],
         "dev": [
             "do-mpc",
+            "filterpy",
             "hypothesis",
             "import-linter",
             "mypy",

@@ -1,5 +1,6 @@
 """The model predictive controller."""
 
+from collections.abc import Callable
 from functools import cached_property
 from itertools import compress
 from numbers import Integral
@@ -59,16 +60,7 @@ class MPC(KernelController):
     @property
     def plan(self) -> Plan | None:
         """The plan of the last call, or None if there was none or it failed."""
-        outcome, kernel, view = self.status.outcome, self.kernel, self.program.view
-        if outcome in (Outcome.NONE, Outcome.FAILED):
-            return None
-        nodes = view(kernel.qp.w).copy()
-        if outcome is not Outcome.OUT_OF_ITERATIONS:  # the last, small step is still pending
-            nodes += view(kernel.qp.dw)
-        x, u = np.hsplit(nodes * view(kernel.scale), [self.problem.nx])
-        x += self._x - x[0]  # the whole turns that the solver took out of an angle
-        x[0], u[1] = self._x, self._u
-        return Plan(x, np.clip(u[1:], *self.problem.u_limits.T))
+        return last_plan(self, self.kernel)
 
     def tune(self, **changes: Any) -> None:
         """Change weights, limits or parameters, given as to `load_problem`, and keep the plan.
@@ -76,11 +68,7 @@ class MPC(KernelController):
         This compiles nothing, unless it adds a limit, a rate, or a weight on a move or an output,
         where the problem had none. A mistake raises InputError and changes nothing.
         """
-        problem, kernel, view = (
-            load_problem(self.problem, **changes),
-            self.kernel,
-            self.program.view,
-        )
+        problem = load_problem(self.problem, **changes)
         try:
             self.problem.check_fits(problem)
         except InputError as error:
@@ -88,18 +76,35 @@ class MPC(KernelController):
                 "tune cannot change the step, the names or the rows of preview, as a new horizon "
                 "would: make a new MPC"
             ) from error
-        self.__dict__.pop("_batch", None)
-        if not kernel.stage.structure.holds(problem):
-            settings = int(kernel.max_iterations[0]), float(kernel.tolerance[0])
+        if change := self.prepare_tuning(problem):
+            change()
+        else:
+            self.__dict__.pop("_batch", None)
+            settings = int(self.kernel.max_iterations[0]), float(self.kernel.tolerance[0])
             super().__init__(problem, mpc_kernel(problem, *settings))
-            return
-        scale = view(kernel.scale).copy()
-        for array, values in kernel.settings(problem):
-            array[...] = view(array)[...] = values
-        for nodes in (kernel.qp.w, kernel.qp.dw):
-            view(nodes)[...] *= scale / kernel.scale
-        view(kernel.trajectory.outdated)[0] = True
-        self.problem = problem
+
+    def prepare_tuning(self, problem: Problem) -> Callable[[], None] | None:
+        """Do the work of changing to a problem, and return the quick call that makes the change.
+
+        Another thread can go on calling the MPC meanwhile. Return None if it would have to compile.
+        """
+        kernel, view = self.kernel, self.program.view
+        if not kernel.stage.structure.holds(problem):
+            return None
+        settings = [(array, view(array), values) for array, values in kernel.settings(problem)]
+        scale, plan = view(kernel.scale), [view(kernel.qp.w), view(kernel.qp.dw)]
+        outdated = view(kernel.trajectory.outdated)
+
+        def change() -> None:
+            before = scale.copy()
+            for array, live, values in settings:
+                array[...] = live[...] = values
+            for nodes in plan:
+                nodes *= before / scale
+            outdated[0], self.problem = True, problem
+            self.__dict__.pop("_batch", None)
+
+        return change
 
     def explain(self, code: int) -> Status:
         return Status(
@@ -144,6 +149,21 @@ def mpc_kernel(
     if not 0 < tolerance < 1:
         raise InputError(f"tolerance must lie between 0 and 1, not {tolerance!r}")
     return sqp.SQP(problem, max_iterations, tolerance)
+
+
+def last_plan(controller: KernelController, solver: sqp.SQP) -> Plan | None:
+    """Return the plan of the solver within a controller, if that gave the last command."""
+    problem, view, outcome = controller.problem, controller.program.view, controller.status.outcome
+    if outcome not in (Outcome.SOLVED, Outcome.INFEASIBLE, Outcome.OUT_OF_ITERATIONS):
+        return None
+    nodes = view(solver.qp.w).copy()
+    if outcome is not Outcome.OUT_OF_ITERATIONS:  # the last, small step is still pending
+        nodes += view(solver.qp.dw)
+    x, u = np.hsplit(nodes * view(solver.scale), [problem.nx])
+    state = problem.layout.x.of(view(solver.z))
+    x += state - x[0]  # the whole turns that the solver took out of an angle
+    x[0], u[1] = state, view(solver.u)
+    return Plan(x, np.clip(u[1:], *problem.u_limits.T))
 
 
 def unmet_limits(problem: Problem, unmet: Array) -> tuple[str, ...]:

@@ -22,6 +22,7 @@ from rclpy.signals import SignalHandlerOptions
 from vdp_control.errors import InputError, VdpError
 from vdp_control.messages.wiring import Port
 from vdp_control.nodes.declaration import Parameters, declare, refuse_qos_overrides
+from vdp_control.nodes.graph import dds_profile
 from vdp_control.nodes.parameter_files import take_files
 from vdp_control.nodes.parameters import SCHEMAS
 from vdp_control.nodes.spin import Spinner
@@ -124,11 +125,20 @@ class BaseNode(Generic[Parameters]):
 
 def message_type(port: Port) -> Any:
     """Return the class of a port's messages."""
-    package, _, name = port.msgtype.split("/")
+    port.check_usable()
+    try:
+        return message_class(port.msgtype)
+    except InputError as error:
+        raise InputError(f"{port.topic}: {error}") from error
+
+
+def message_class(msgtype: str) -> Any:
+    """Return the class of a message type, such as nav_msgs/msg/Path."""
+    package, _, name = msgtype.split("/")
     try:
         return getattr(import_module(f"{package}.msg"), name)
     except (ImportError, AttributeError) as error:
-        raise InputError(f"{port.topic}: this ROS installation lacks {port.msgtype}") from error
+        raise InputError(f"this ROS installation lacks {msgtype}") from error
 
 
 def run_node(
@@ -191,6 +201,7 @@ def _join_graph(name: str, arguments: list[str]) -> Node:
     except InputError:  # as on a read-only home, where ROS would refuse to start
         arguments = [*arguments, "--ros-args", "--disable-external-lib-logs"]
     try:
+        os.environ |= dds_profile(os.environ)
         # rclpy's own handlers would close the context before the safe command is sent.
         rclpy.init(args=[name, *arguments], signal_handler_options=SignalHandlerOptions.NO)
         return Node(name, automatically_declare_parameters_from_overrides=True)

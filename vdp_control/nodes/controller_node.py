@@ -1,10 +1,8 @@
-"""mpc_node and nn_node: one node around the `Loop`, with either controller."""
+"""What mpc_node and nn_node share: one node around the `Loop`."""
 
 import math
 import signal
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, ClassVar
 
 from rcl_interfaces.msg import SetParametersResult
@@ -13,26 +11,27 @@ from rclpy.parameter import Parameter
 from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool
 
-from vdp_control.control.building import build_controller
 from vdp_control.control.controller import Controller
 from vdp_control.control.loop import Answer, Loop
+from vdp_control.control.plans import Predictor
 from vdp_control.errors import InputError, RunError, VdpError
+from vdp_control.messages.estimate_message import estimate_port
+from vdp_control.messages.ports import PortWriter
 from vdp_control.messages.sample_message import SampleEncoder, source_of
 from vdp_control.messages.wiring import load_wiring
-from vdp_control.network.file import read_model
 from vdp_control.nodes.actuators import Actuators
-from vdp_control.nodes.base import QUEUE, BaseNode, run_node
+from vdp_control.nodes.base import QUEUE, BaseNode
+from vdp_control.nodes.briefing import Briefing
 from vdp_control.nodes.clock import MISSING, SimulatedClock, SteadyClock
 from vdp_control.nodes.health import Health
-from vdp_control.nodes.parameters import ControllerParameters, MpcParameters, NnParameters
+from vdp_control.nodes.parameters import ControllerParameters
+from vdp_control.nodes.plan_topics import PlanTopics
 from vdp_control.nodes.polling import Poller
 from vdp_control.nodes.problem_topic import advertise_problem
 from vdp_control.nodes.progress import Progress
 from vdp_control.nodes.spin import Spinner
-from vdp_control.nodes.subscribers import SHORT_QUEUE, ReferenceSubscriber, StateSubscriber, label
-from vdp_control.problem.loading import load_problem
-from vdp_control.reading.assignments import split
-from vdp_control.scoring.clearance import check_cleared
+from vdp_control.nodes.subscribers import StateSubscriber, label
+from vdp_control.problem.problem import Problem
 
 LINGER = 0.1
 """Seconds for the last messages to be delivered before the node leaves the graph."""
@@ -46,22 +45,17 @@ class ControllerNode(BaseNode[ControllerParameters]):
 
     def __init__(self, ros: Node, spinner: Spinner, parameters: ControllerParameters) -> None:
         super().__init__(ros, spinner, parameters)
-        controller = self._build(parameters.model)
+        controller = self._deployable(self._build(parameters.model), parameters.model)
         problem = controller.problem
         wiring = load_wiring(parameters.wiring or None, problem)
         self._loop = loop = Loop(
             controller,
             parameters,
-            topics={label(port): port.slots for port in wiring.states},
+            topics={label(port): port.slots for port in wiring.readings},
             lockstep=self.lockstep,
             enabled=parameters.enabled,
         )
-        told = [
-            (loop.on_reference, wiring.references, wiring.constants),
-            (loop.on_signals, wiring.signals, wiring.constant_signals),
-        ]
-        for give, _, constants in told:
-            give(list(constants.values()), 0, list(constants))
+        predictor = Predictor(controller)
         self._answered, self._ready = 0, not wiring.references  # a simulated plant waits for these
         self._poller = Poller(0.0 if self.lockstep else parameters.poll)
         self._on_sim_time = ros.get_parameter("use_sim_time").value and not self.lockstep
@@ -69,28 +63,33 @@ class ControllerNode(BaseNode[ControllerParameters]):
         self._clock_fault_due = 0.0
 
         self._actuators = Actuators(self, wiring.inputs, self._clock)
+        loop.actuate = self._actuators.send
         self._encode_sample = SampleEncoder(problem).encode
         self._publish_sample = self.advertise(JointState, "sample", depth=QUEUE)
+        if problem.sensing.needs_estimator:
+            port = estimate_port(problem)
+            self._encode_estimate = PortWriter(port).encode
+            self._publish_estimate = self.advertise(JointState, port.topic)
         self._publish_problem = advertise_problem(self)
         self._publish_problem(problem)
         self._progress = Progress(self)
+        self._declare_more(problem)
         ros.add_on_set_parameters_callback(self._on_parameters)
         ros.create_service(SetBool, "~/enable", self._on_enable)
         parameters.apply()
 
         stamp = self._clock.arrival if isinstance(self._clock, SimulatedClock) else None
         # The first port paces the loop, so it is handled last.
-        self._states = [StateSubscriber(self, port, stamp) for port in reversed(wiring.states)]
+        self._states = [StateSubscriber(self, port, stamp) for port in reversed(wiring.readings)]
         self._starting = self._states.copy()
-        fields = {s.name: (each, s.field.path) for each in self._states for s in each.port.leads}
-        depth = SHORT_QUEUE + problem.layout.lookahead
-        self._references = [
-            ReferenceSubscriber(self, port, fields, partial(self._on_told, give), depth)
-            for give, ports, _ in told
-            for port in ports
-        ]
+        self._briefing = briefing = Briefing(
+            self, loop, wiring, self._clock, self._states, self._on_told
+        )
+        self._plans = PlanTopics(
+            ros, problem, predictor, wiring, parameters.compensate_delay, briefing.world_frame
+        )
         self._health = Health(
-            self, loop, self._clock, self._states, self._references, self._actuators
+            self, loop, self._clock, self._states, briefing.subscribers, self._actuators
         )
 
     def settle(self) -> float:
@@ -102,9 +101,13 @@ class ControllerNode(BaseNode[ControllerParameters]):
             if state.unread:
                 (stamp, values), state.unread = state.unread, None
                 now = clock.now(real, stamp)
+                if state.port.timeout and any(map(math.isfinite, values)):
+                    self._briefing.heard(state.port)
+                while state.earlier:
+                    loop.on_readings(*state.earlier.pop(0)[::-1], now, state.label)
                 if in_time:
-                    self._send(loop.on_state(values, stamp, now, state.label))
-        self._send(loop.check(clock.now(real)))
+                    self._report(loop.on_state(values, stamp, now, state.label))
+        self._report(loop.check(clock.now(real)))
         if self.lockstep and loop.fault and loop.problem.u_safe is None:
             raise RunError(f"{loop.fault}, and there is no `safe` command to send")
         if self.simulated and self._ready:
@@ -112,6 +115,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
             if self._answered == self._progress.end:
                 loop.disable()  # the plant's silence from here on is no fault
         self._health.update(real)
+        loop.get_ready()
         checks_at = clock.real_time(loop.next_check)
         return min(checks_at, self._actuators.repeat(real), self._poller.wake_at(real))
 
@@ -136,8 +140,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
                 world = state.frame(state.port.leads[0].field.path) or ""
                 has_body = state.port.msgtype.endswith("/Odometry")
                 self._actuators.use_frames(world, (has_body and state.frame("twist.")) or "")
-            for reference in self._references:
-                reference.retry()
+            self._briefing.on_first_state(self._clock.now(self.spinner.woke))
 
     def _watch_clock(self, real: float) -> bool:
         """Say whether simulated time runs. While it has stopped, send the safe command."""
@@ -147,35 +150,32 @@ class ControllerNode(BaseNode[ControllerParameters]):
             return bool(self._clock.stamp())
         if real >= self._clock_fault_due:
             self._clock_fault_due = real + loop.problem.step
-            self._send(loop.safe(MISSING))
+            self._report(loop.safe(MISSING))
         return False
 
-    def _on_told(
-        self,
-        give: Callable[..., Answer | None],
-        values: Sequence[float],
-        stamp: int,
-        slots: list[int],
-    ) -> None:
-        self._send(give(values, stamp, slots))
+    def _on_told(self, answer: Answer | None) -> None:
+        self._report(answer)
         self._ready = True
 
-    def _send(self, answer: Answer | None, began: float | None = None) -> None:
+    def _report(self, answer: Answer | None, began: float | None = None) -> None:
+        """Tell onlookers of an answer. The loop has had its command sent already."""
         if answer is None:
             return
-        stamp, command, z, u, status, compute_time, _, _ = answer
-        self._actuators.send(stamp, command.tolist())
-        latency = time.monotonic() - (began or self.spinner.woke)
+        stamp, _, z, u, status, compute_time, _, _, estimate, _ = answer
+        latency = self._actuators.sent_at - (began or self.spinner.woke)
         sample = [*z.tolist(), *u.tolist(), compute_time, latency]
         self._publish_sample(self._encode_sample(stamp, source_of(status), sample))
+        if estimate is not None:
+            self._publish_estimate(self._encode_estimate(stamp, estimate.tolist()))
         self._health.status, self._answered = status, stamp
         self._health.statuses[status] += 1
         self._poller.answered(self.spinner.woke)
+        self._plans.publish(answer, self.spinner.woke)
 
     def _let_go(self, answer: Answer | None) -> None:
-        """Send the last command before a silence."""
+        """See to it that the last command before a silence arrives."""
         if answer:
-            self._send(answer, time.monotonic())
+            self._report(answer, self._actuators.sent_at)
             self._actuators.begin_repeats(time.monotonic())
 
     def _on_enable(self, request: Any, response: Any) -> Any:
@@ -187,10 +187,9 @@ class ControllerNode(BaseNode[ControllerParameters]):
     def _on_parameters(self, parameters: list[Parameter]) -> SetParametersResult:
         changes = {parameter.name: parameter.value for parameter in parameters}
         try:
-            if "model" in changes:
-                self._swap(changes["model"])
+            self._change(changes)
         except VdpError as error:
-            self.log.error(f"kept the old model: {error}")
+            self.log.error(f"kept the old {', '.join(changes)}: {error}")
             return SetParametersResult(successful=False, reason=str(error))
         with self.spinner.lock:
             if changes.get("enabled") is True:
@@ -199,40 +198,29 @@ class ControllerNode(BaseNode[ControllerParameters]):
                 self._let_go(self._loop.disable())
         return SetParametersResult(successful=True)
 
-    def _swap(self, model: str) -> None:
-        if self._loop.enabled or not model:
-            raise InputError("disable the controller, then set `model` to a file")
-        controller = self._build(model)  # outside the lock, as it may have to compile
+    def _swap(self, controller: Controller, *, retuned: bool = False) -> None:
+        predictor = Predictor(controller)  # outside the lock, as it may have to compile
         with self.spinner.lock:
-            self._loop.swap(controller)
-            self._publish_problem(controller.problem)
+            self._loop.swap(controller, retuned=retuned)
+            self._plans.predictor = predictor
+        self._publish_problem(self._loop.problem)
 
-    def _build(self, model: str) -> Controller:
-        settings, cap = self.parameters, self.parameters.max_iterations
-        if isinstance(settings, NnParameters):
-            problem = settings.load() if settings.problem else None
-            network, guard = read_model(model), settings.guard
-            if not self.simulated:
-                allow = split(settings.allow.strip("[]"))
-                check_cleared(network, guarded=guard != "off", allow=allow, option="allow:={}")
-            controller = build_controller(problem, network, guard=guard, max_iterations=cap)
-        else:
-            problem = settings.load()
-            if isinstance(settings, MpcParameters) and settings.horizon is not None:
-                problem = load_problem(problem, horizon=settings.horizon)
-            controller = build_controller(problem, max_iterations=cap)
+    def _deployable(self, controller: Controller, name: str) -> Controller:
         unsafe = [name for name, u in controller.problem.inputs.items() if u.safe is None]
-        if unsafe and (settings.require_safe or settings.wiring):
+        if unsafe and (self.parameters.require_safe or self.parameters.wiring):
             raise InputError(
-                f"{model or controller.problem.name} cannot be deployed: in its problem, give a "
+                f"{name or controller.problem.name} cannot be deployed: in its problem, give a "
                 f"`safe` value to {', '.join(unsafe)}"
             )
         return controller
 
+    def _build(self, model: str) -> Controller:
+        """Return the controller that the parameters describe, with this `model`."""
+        raise NotImplementedError
 
-class NnNode(ControllerNode):
-    settable = ("enabled", "model")
+    def _declare_more(self, problem: Problem) -> None:
+        """Declare the parameters that depend on the problem."""
 
-
-mpc_main = partial(run_node, "mpc_node", ControllerNode)
-nn_main = partial(run_node, "nn_node", NnNode)
+    def _change(self, changes: dict[str, Any]) -> None:
+        """Act on new parameter values, on the executor's thread, or raise and change nothing."""
+        raise NotImplementedError
