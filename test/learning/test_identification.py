@@ -130,6 +130,12 @@ def test_what_the_log_does_not_determine_keeps_its_guess(spring):
     assert "cannot tell a, b apart" in found.warnings[0] and "determine idle" in found.warnings[1]
 
 
+def test_a_plant_that_moves_less_than_the_noise_in_a_horizon_is_fitted():
+    problem = load_problem(SPRING, step=0.01, horizon=1)
+    log = simulated_log(SPRUNG._replace(problem=problem, noise={"x": 0.05}), 5000, 0)[1]
+    assert_found(fit(problem, log), problem, 0.1)
+
+
 def test_a_stated_noise_that_is_wrong_does_no_harm():
     truth, log = simulated_log(CASES["swing_up"], 800, 0)
     found = fit(truth.replace(sensors={"rail": {"noise": 1e-6}}), log, "M,m,l")

@@ -74,6 +74,15 @@ def test_plotjugglers_export_through_a_wiring_that_names_only_what_is_logged(rea
     assert_array_equal(np.c_[log.held, log.readings], [[1, 4], [3, 8]])
 
 
+def test_plotjugglers_yaw_through_a_bundled_wiring(tmp_path):
+    header = "__time,/cmd_vel/twist/linear/x,/cmd_vel/twist/angular/z,"
+    header += "/odom/pose/pose/orientation/yaw,/odom/pose/pose/position/x\n"
+    (tmp_path / "log.csv").write_text(header + "0,1,2,3,4\n1,5,6,7,8\n")
+    log, _ = read_logs(load_problem("mobile_robot"), [tmp_path / "log.csv"], "turtlebot")
+    assert log.names == ["x", "heading"]
+    assert_array_equal(np.c_[log.held[:, :2], log.readings], [[1, 2, 4, 3], [5, 6, 8, 7]])
+
+
 def test_a_path_that_ends_in_a_name_serves_and_is_noted(read):
     log, notes = read("__time,/plant/x1,/u/data\n0,1,2\n1,3,4\n")
     assert_array_equal(np.c_[log.readings, log.held], [[1, 2], [3, 4]])

@@ -4,7 +4,9 @@ import os
 import re
 
 from vdp_control.errors import InputError
-from vdp_control.messages.wiring import ANGLES, Lead, Port, orientation_of
+from vdp_control.messages.leads import Lead
+from vdp_control.messages.quaternions import ANGLES
+from vdp_control.messages.wiring import Port
 from vdp_control.problem.problem import Problem
 from vdp_control.reading.tables import Header, Heading, read_rows
 from vdp_control.recording.log_wiring import HELD, READINGS, Columns, LogWiring
@@ -30,6 +32,8 @@ def read_log_table(
             for port, lead in ((p, lead) for p in ports for lead in p.leads):
                 label, end = f"{section}.{lead.name}", _wired_path(port, lead)
                 if found[label] is None and (i := _ending_in([end], paths, label)) is not None:
+                    if lead.vector:
+                        raise InputError(f"{label} is turned into another frame, which needs a bag")
                     found[label], leads[label] = i, lead
         free = {i: p for i, p in paths.items() if i not in found.values() and not leads}
         for label, name in names.items():
@@ -65,8 +69,10 @@ def _path(heading: Heading) -> tuple[str, ...]:
 def _wired_path(port: Port, lead: Lead) -> tuple[str, ...]:
     """Return PlotJuggler's name for a field: a joint comes before it, and an index after."""
     field, element = lead.field
-    if field in ANGLES:
-        field = f"{orientation_of(port.msgtype)}{field}"
+    if port.unusable:  # its type is not installed here
+        field, element = lead.wire.field, lead.wire.joint or lead.wire.index
+    elif field in ANGLES:
+        field = f"{lead.quaternion[0].path.rpartition('.')[0]}.{field}"
     if isinstance(element, str):
         return _parts(f"{port.topic}/{element}/{field}")
     return _parts(f"{port.topic}/{field}/{'' if element is None else element}")

@@ -39,7 +39,7 @@ def load_log_wiring(wiring: str | os.PathLike[str] | None, problem: Problem) -> 
         for name in getattr(file, section):
             if name not in (names := getattr(problem, section)):
                 raise InputError(f"{path}: {section}: {unknown_name(section[:-1], name, names)}")
-            ports[section] = getattr(wired, section)
+            ports[section] = tuple(p for p in getattr(wired, section) if not p.has_waypoints)
     signals = file.signals.items()
     return LogWiring(
         ports, {f"signals.{n}": w.constant for n, w in signals if w.constant is not None}

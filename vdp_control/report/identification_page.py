@@ -64,7 +64,7 @@ def _cells(estimate: Estimate) -> list[str | None]:
 
 
 def _figures(found: Identification) -> list[Figure]:
-    """Draw each reading with its forecasts and their errors, and the inputs, for the first windows."""
+    """Draw each reading with its forecasts and their errors, then the inputs, for some windows."""
     forecast, inputs = found.held_out, found.guessed.input_names
     log = forecast.log
     shown = min(int((np.cumsum(log.first) <= MOST_WINDOWS).sum()), MOST_ROWS)

@@ -24,7 +24,7 @@ USELESS = 0.8
 """If forecasts miss this share for every sensor, a fit that determines nothing has failed."""
 MOST_OUTLIERS, MOST_JUMPS = 0.2, 0.03
 """The shares of the readings, and of the rows, beyond which screening would hide a misfit."""
-CORRELATED, LOOSE = 0.99, 0.01
+CORRELATED, UNCERTAIN = 0.99, 0.01
 """Two estimates with this correlation are remarked on if each is uncertain by this share."""
 WRONG_NOISE = 2
 """A stated noise is remarked on if the fitted one differs by this factor."""
@@ -129,17 +129,13 @@ def findings_of(
             math.exp(optimum.point[unknowns.sensors][i] / 2),
             stated.get(log.labels[i]),
             int(log.given[:, i].sum() - fit.log.given[:, i].sum()),
-            *(
-                math.sqrt(np.nanmean(e[:, i] ** 2))
-                for e in (held_out.errors, held_out.guess_errors)
-            ),
+            math.sqrt(np.nanmean(held_out.errors[:, i] ** 2)),
+            math.sqrt(np.nanmean(held_out.guess_errors[:, i] ** 2)),
         )
         for i, name in enumerate(log.names)
     }
-    colour, forecast = (
-        autocorrelation(fit.log, optimum.innovations),
-        forecast_of(predictor, excerpt(fit.log, len(log), MOST_ROWS // 4), optimum.point),
-    )
+    colour = autocorrelation(fit.log, optimum.innovations)
+    forecast = forecast_of(predictor, excerpt(fit.log, len(log), MOST_ROWS // 4), optimum.point)
     failures = [*_failures(log, fit, forecast, colour, precision)]
     warnings = [
         *notes,
@@ -183,7 +179,8 @@ def _failures(
     missed = np.where(bends > POOR[0][0], np.fmax(missed, bends), missed)
     poor = np.any([(missed > share) & (colour > pattern) for share, pattern in POOR], axis=0)
     if np.isnan(missed).all():
-        yield "the model finds nothing but noise in the readings; log the plant while it moves"
+        if fit.looseness > 0.9 or (colour > COLOURED).any():
+            yield f"the model finds only noise in the readings; log the plant moving, and {advice}"
     elif poor.any() or (np.nanmin(missed) > USELESS and not precision.determined.any()):
         worst = int(np.nanargmax(np.where(poor | ~poor.any(), missed, 0)))
         yield (
@@ -205,7 +202,7 @@ def _doubts(names: Sequence[str], values: Array, precision: Precision) -> Iterat
             )
         else:
             yield f"the log does not determine {listed}, so it keeps its guess"
-    loose = precision.determined & (precision.deviations > LOOSE * abs(values))
+    loose = precision.determined & (precision.deviations > UNCERTAIN * abs(values))
     for i, j in combinations(np.flatnonzero(loose).tolist(), 2):
         if abs(correlation := precision.correlation[i, j]) > CORRELATED:
             yield (

@@ -42,19 +42,33 @@ class Forecast:
 
 def forecast_of(predictor: Predictor, log: Log, point: Array, start: int = 0) -> Forecast:
     """Forecast the rows from `start` on, over the MPC's horizon or while the plant stays near."""
-    unknowns, problem = predictor.unknowns, predictor.plant.problem
+    problem = predictor.plant.problem
     lead = min(start, LEAD)
     log, start = log.part(np.arange(start - lead, min(start + MOST_ROWS, len(log)))), lead
     path = np.zeros((len(log), predictor.plant.size))
     scored = log.spread_out(predictor.innovations(point, log, path=path).scored)
     log, path, scored = log.part(np.arange(start, len(log))), path[start:], scored[start:]
     clock = np.cumsum(np.maximum(log.waits, 0))
-    is_settled = (scored == 1).any(axis=1) & ~(scored == 0).any(axis=1)
-    settled = np.flatnonzero(is_settled)
-    seconds = min(problem.horizon * problem.step, clock[-1] / FEWEST_WINDOWS)
-    seconds = min(seconds, GROWTH / max(_growth_rate(predictor, log, path, point), 1e-12))
-    seconds = max(seconds, FEWEST_READINGS * clock[-1] / max(len(settled), 1), 1e-12)
+    settled = np.flatnonzero((scored == 1).any(axis=1) & ~(scored == 0).any(axis=1))
+    rate = max(_growth_rate(predictor, log, path, point), 1e-12)
+    longest = min(clock[-1] / FEWEST_WINDOWS, GROWTH / rate)
+    shortest = max(FEWEST_READINGS * clock[-1] / max(len(settled), 1), 1e-12)
+    seconds = problem.horizon * problem.step
+    while True:
+        found = _in_windows(
+            predictor, log, point, path, settled, max(min(seconds, longest), shortest)
+        )
+        if seconds >= longest or not np.isnan(found.unexplained).all():
+            return found
+        seconds *= 4  # the plant moves by less than the noise in that time
 
+
+def _in_windows(
+    predictor: Predictor, log: Log, point: Array, path: Array, settled: Array, seconds: float
+) -> Forecast:
+    """Forecast in windows of some seconds, each from the `path` at one of the `settled` rows."""
+    unknowns, problem = predictor.unknowns, predictor.plant.problem
+    clock = np.cumsum(np.maximum(log.waits, 0))
     segment = np.cumsum(log.first)
     is_new = np.diff(clock[settled] // seconds, prepend=-1) + np.diff(segment[settled], prepend=0)
     first = np.zeros(len(log), bool)

@@ -5,7 +5,7 @@ import math
 import casadi as ca
 import numpy as np
 
-from vdp_control.arrays import Array
+from vdp_control.arrays import Array, constant
 from vdp_control.control.kalman import KalmanFilter
 from vdp_control.control.uncertainty import Uncertainty
 from vdp_control.native.lanes import LANES
@@ -30,7 +30,7 @@ class LogFilter(KalmanFilter):
         super().__init__(plant)
         n, m, self.nu, self.ns = self.n, self.m, plant.problem.nu, plant.problem.ns
         self.variances, self.gates = np.ones(m + n + self.nu), np.full(m, np.inf)
-        self.longest, self._step = np.ones(1), plant.problem.step
+        self.longest, self.ages = np.ones(1), constant(np.zeros(m))
         self._guess, self._bounds = uncertainty.guess.copy(), uncertainty.bounds.copy()
         self._prior = uncertainty.width**2
         self._warm_up = -(-n // m)  # readings of each sensor that go to find the initial state
@@ -114,7 +114,7 @@ class LogFilter(KalmanFilter):
         self._input_effect(self.mean, self.u, self.given, effects)
         self.begin_step()
         for _ in range(steps):
-            self.hold(self.u, seconds / steps / self._step)
+            self._move(self.mean, seconds / steps)
         for i in range(n):
             process[i] = 0.0
             process[i, i] = self.variances[m + i]

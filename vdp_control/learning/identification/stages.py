@@ -27,6 +27,8 @@ LONG, MOST_WORK = 20_000, 3e7
 """The rows of a long log, and the rows times unknowns times states squared of a very costly one."""
 SCREENINGS = 6
 """How often at most a stage screens the log, and changes the step of the integration."""
+LOOSE = 0.2
+"""The `Fit.looseness` at which an optimum may be only a local one."""
 OTHER_STARTS = 24
 """Divided by the number of states: the further searches after one that is in doubt."""
 _STEPS_A_START = 10_000  # of integration, beyond which there are fewer
@@ -41,10 +43,11 @@ class Fit(NamedTuple):
     """Other steps of the integration."""
 
     @property
-    def is_loose(self) -> bool:
-        """Whether every sensor's innovations are over a fifth of its readings' spread."""
+    def looseness(self) -> float:
+        """The spread of the innovations over that of the readings, for the best sensor."""
         errors = self.log.spread_out(self.optimum.innovations.errors)
-        return bool((np.nanstd(errors, axis=0) > np.nanstd(self.log.readings, axis=0) / 5).all())
+        shares = np.nanstd(errors, axis=0) / np.nanstd(self.log.readings, axis=0)
+        return float(np.nan_to_num(shares, nan=np.inf, posinf=np.inf).min())
 
     @property
     def is_coloured(self) -> bool:
@@ -83,7 +86,7 @@ def first_fit(predictor: Predictor, log: Log) -> Fit:
     fit, count = fit_log(predictor, log, unknowns.start), len(unknowns.names)
     steps = max(np.ceil(log.waits.clip(0) / predictor.longest).sum() / _STEPS_A_START, 1)
     for attempt in range(max(int(OTHER_STARTS / predictor.plant.size / steps), 1)):
-        if fit.optimum.converged and not (fit.is_coloured or fit.is_loose):
+        if fit.optimum.converged and not (fit.is_coloured or fit.looseness > LOOSE):
             break
         start, longest = unknowns.start.copy(), predictor.longest
         start[:count] += rng.choice([-1, 1], count) * rng.uniform(0.3, 1.2, count)
