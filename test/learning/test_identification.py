@@ -136,6 +136,13 @@ def test_a_plant_that_moves_less_than_the_noise_in_a_horizon_is_fitted():
     assert_found(fit(problem, log), problem, 0.1)
 
 
+def test_dry_friction_is_found():
+    problem = load_problem(SPRING, substeps=4, dynamics={"v": "gain * u - k * x - c * sign(v)"})
+    log = simulated_log(Case(problem, "", {"x": 0.01}, 1, substeps=64), 1000, 0)[1]
+    assert_found(fit(problem, log), problem)
+    assert fit(problem, log, "k,c,a,b").indistinguishable == [["a", "b"]]
+
+
 def test_a_stated_noise_that_is_wrong_does_no_harm():
     truth, log = simulated_log(CASES["swing_up"], 800, 0)
     found = fit(truth.replace(sensors={"rail": {"noise": 1e-6}}), log, "M,m,l")

@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from vdp_control.arrays import Array
 from vdp_control.learning.identification.integration import RULED_OUT
-from vdp_control.learning.identification.likelihood import SINGULAR, damped, inverse
+from vdp_control.learning.identification.likelihood import inverse
 from vdp_control.learning.identification.stages import Fit
 from vdp_control.learning.identification.unknowns import Unknowns
 
@@ -39,22 +39,22 @@ def precision_of(fit: Fit, unknowns: Unknowns) -> Precision:
     of the log disagree, so it also holds where the noise is not white or not Gaussian. An
     interval also takes in the result of any other step of the integration that the log allows.
     """
-    optimum = fit.optimum
-    count, size = len(unknowns.names), len(optimum.model.information)
-    information, gradients = optimum.model.information, optimum.model.gradients(optimum.innovations)
-    if not (np.isfinite(information).all() and np.isfinite(gradients).all()):
-        information, gradients = np.zeros_like(information), np.zeros_like(gradients)
+    optimum, model = fit.optimum, fit.optimum.model
+    count, size = len(unknowns.names), len(model.information)
     sizes = np.maximum(abs(unknowns.values(optimum.point)), unknowns.scales)
     units = np.r_[sizes / unknowns.slopes(optimum.point), np.ones(size - count)]
-    information = information * np.outer(units, units)
-    least = np.r_[np.full(count, _FLAT), np.full(size - count, 0.1)]
-    whole = inverse(damped(information, least))
+    least = np.where(model.is_parameter, _FLAT, 0.1)
+    information = model.damped(least / units**2) * np.outer(units, units)
+    gradients = model.gradients(optimum.innovations)
+    if not (np.isfinite(information).all() and np.isfinite(gradients).all()):
+        information, gradients = np.diag(least), np.zeros_like(gradients)
+    whole = inverse(information)
     covariance = whole[:count, :count]
     shifts = (gradients - gradients.mean(axis=0)) * units @ whole[:, :count]
     variances = np.diag(covariance)
     deviations = np.sqrt(np.maximum(variances, (shifts**2).sum(axis=0)))
     deviations *= np.sqrt(fit.log.count / max(fit.log.count - size, 1))
-    singular = variances * np.diag(information)[:count] * SINGULAR > 0.01
+    singular = variances * np.diag(information)[:count] * model.singular > 0.01
     determined = (Z95 * deviations <= DETERMINED) & ~singular
     correlation = covariance / np.sqrt(np.outer(variances, variances))
     vague = ~determined

@@ -17,10 +17,9 @@ NOISE_TOLERANCE, TIED_TOLERANCE = 0.2, 1e-4
 """The same for the gain in log-likelihood: in all or, with tied variances, for each reading."""
 LARGEST_MOVE, LARGEST_FACTOR = 0.5, 30
 """The widest trust region: in a parameter's coordinate, and as a factor on a variance."""
-NUDGE, NOISE_NUDGE = 1e-6, 1e-4
-"""The finite differences in those two."""
-SINGULAR = 1e-10
-"""Below this share of its diagonal, information is the error of the finite differences."""
+SMOOTH, DISCONTINUOUS = (1e-6, 1e-4, 1e-10), (1e-2, 1e-1, 1e-6)
+"""The finite differences in those two, and the share of the information that is their error. The
+second kind spans the small jumps in the cost of a plant with dry friction."""
 SAME_SLOPES = 0.05
 """Derivatives serve until the innovations have moved by this share of their deviation."""
 _BATCHES, _BLOCK = 50, 16_384
@@ -32,6 +31,7 @@ class Linearisation:
     Attributes:
         information: Fisher's, (directions, directions).
         is_parameter: whether each direction is a parameter's.
+        singular: the share of its diagonal below which information is only an error.
     """
 
     def __init__(
@@ -39,7 +39,8 @@ class Linearisation:
     ) -> None:
         self.at, self._parameters, count = at, len(predictor.unknowns.names), len(directions)
         self.is_parameter = np.arange(count) < self._parameters
-        nudges = np.where(self.is_parameter, NUDGE, NOISE_NUDGE)
+        nudge, noise_nudge, self.singular = SMOOTH if predictor.is_continuous else DISCONTINUOUS
+        nudges = np.where(self.is_parameter, nudge, noise_nudge)
         self._errors, self._variances = np.empty((2, count, log.count), np.float32)
         weights = 1 / np.sqrt(at.variances)
         for i, nudged in enumerate(predictor.at_each(point + nudges[:, None] * directions, log)):
@@ -59,9 +60,14 @@ class Linearisation:
         batches = zip(*(np.array_split(part, _BATCHES, axis=-1) for part in parts), strict=True)
         return np.array([e @ first + v @ second for e, v, first, second in batches], float)
 
+    def damped(self, least: Array | float) -> Array:
+        """Return the information, with `least` and its own error added to the diagonal."""
+        diagonal = least + self.singular * np.diag(self.information)
+        return np.asarray(self.information + np.diag(diagonal))
+
     def step(self, gradient: Array, low: Array, high: Array) -> tuple[Array, float]:
         """Minimise the quadratic model within bounds. Return the step, and the gain it expects."""
-        hessian = damped(self.information, np.where(self.is_parameter, 1, 1e-12))
+        hessian = self.damped(np.where(self.is_parameter, 1, 1e-12))
         scale = np.sqrt(np.diag(hessian))
         root = np.linalg.cholesky(hessian / np.outer(scale, scale))
         target = -np.linalg.solve(root, gradient / scale)
@@ -71,7 +77,7 @@ class Linearisation:
 
     def distance(self, step: Array) -> float:
         """Return how far a step moves the parameters, in standard deviations."""
-        count, covariance = self._parameters, inverse(damped(self.information, np.ones(len(step))))
+        count, covariance = self._parameters, inverse(self.damped(1))
         return float(np.sqrt(step[:count] @ inverse(covariance[:count, :count]) @ step[:count]))
 
     def serves(self, found: Innovations) -> bool:
@@ -145,14 +151,9 @@ def _is_smooth(
     move, moved = 1e-3 * model.is_parameter, point.copy()
     moved[: len(predictor.unknowns.names)] += 1e-3
     expected = move @ model.information @ move / 2
-    return bool(
+    return not predictor.is_continuous or bool(
         expected < 100 or 0.05 * expected < predictor.innovations(moved, log).cost - cost < np.inf
     )
-
-
-def damped(information: Array, least: Array) -> Array:
-    """Add `least` to the diagonal, and enough to outweigh the error of the finite differences."""
-    return np.asarray(information + np.diag(least + SINGULAR * np.diag(information)))
 
 
 def inverse(matrix: Array) -> Array:

@@ -44,6 +44,7 @@ class Predictor:
     Attributes:
         plant: with those readings as its sensors, and the signals that the log lacks as states.
         longest: the longest Runge-Kutta step in seconds, at first the problem's `own_step`.
+        is_continuous: whether no formula has a jump.
     """
 
     def __init__(self, problem: Problem, names: Sequence[str], log: Log) -> None:
@@ -52,6 +53,7 @@ class Predictor:
         uncertainty = uncertainty_of(self.plant, 1)
         self.unknowns = Unknowns(self.plant, names, log, uncertainty)
         self.longest = self.own_step = problem.step / problem.substeps
+        self.is_continuous = not any(("sign", 1) in f.program for f in logged.formulas.values())
         self._filter = LogFilter(AugmentedPlant(logged.replace(substeps=1)), uncertainty)
         self._no_path = np.zeros((0, self.plant.size))
         example = np.zeros(1)
