@@ -8,6 +8,7 @@ from scipy.integrate import solve_ivp
 
 from benchmarks.plant_logs import CASES, Case, guessed, simulated_log
 from vdp_control import InputError, load_problem
+from vdp_control.learning.identification import predictor
 from vdp_control.learning.identification.identify import identify, identify_log
 from vdp_control.recording.logs import Log
 
@@ -66,6 +67,14 @@ def test_an_interval_allows_for_the_error_of_the_integration(title):
     found = (fit(*simulated_log(CASES[title], 2000, seed), "mu") for seed in range(5))
     intervals = [result.parameters["mu"].interval for result in found]
     assert sum(low < 1 < high < low + 0.001 for low, high in intervals) >= 4
+
+
+def test_the_result_does_not_depend_on_the_number_of_cores(spring, monkeypatch):
+    results = []
+    for count in (1, 3):
+        monkeypatch.setattr(predictor, "cores", lambda count=count: count)
+        results.append(fit(*spring).parameters)
+    assert results[0] == results[1]
 
 
 def test_a_long_log_is_used_whole(spring):

@@ -92,7 +92,7 @@ def _figures(found: Identification) -> list[Figure]:
         left.set_ylim(_around(read, 0.25))
         right.set_ylim(_around(forecast.errors[rows, i], 1))
         left.set_ylabel(name, parse_math=False)
-        right.set_ylabel("logged − predicted")
+        right.set_ylabel("error")
     for i, (name, ax) in enumerate(zip(inputs, axes[2 * len(names) :], strict=True)):
         ax.plot(t, log.held[:shown, i], color=GREY, linewidth=1, drawstyle="steps-post")
         ax.set_ylabel(f"{name} (input)", parse_math=False)

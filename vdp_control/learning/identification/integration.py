@@ -17,6 +17,7 @@ STABLE = 1.5
 BETTER, RULED_OUT = 2, 4
 """The gain in log-likelihood for which a step is halved, and the loss that rules a step out."""
 _TRIED_ROWS = 2000
+_RICHARDSON = 16 / 15  # halving the step removes all but a sixteenth of RK4's error
 
 
 class Alternative(NamedTuple):
@@ -26,7 +27,7 @@ class Alternative(NamedTuple):
     gain: float
     """In log-likelihood, once the parameters have moved."""
     move: Array
-    """Of the point, along the directions of the fit."""
+    """Of the point, along the fit's directions. For half the step, it is the continuous plant's."""
 
 
 def stabilise(predictor: Predictor, log: Log, point: Array) -> None:
@@ -51,7 +52,8 @@ def alternatives(predictor: Predictor, log: Log, optimum: Optimum) -> Iterator[A
             found = predictor.innovations(optimum.point, log, longest=seconds)
             cost, move = _refitted(optimum, optimum.innovations)
             other_cost, other_move = _refitted(optimum, found)
-            yield Alternative(seconds, cost - other_cost, other_move - move)
+            limit = _RICHARDSON if seconds == half else 1
+            yield Alternative(seconds, cost - other_cost, limit * (other_move - move))
 
 
 def better_step(predictor: Predictor, others: list[Alternative]) -> float | None:

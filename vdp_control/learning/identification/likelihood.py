@@ -151,9 +151,10 @@ def _is_smooth(
     move, moved = 1e-3 * model.is_parameter, point.copy()
     moved[: len(predictor.unknowns.names)] += 1e-3
     expected = move @ model.information @ move / 2
-    return not predictor.is_continuous or bool(
-        expected < 100 or 0.05 * expected < predictor.innovations(moved, log).cost - cost < np.inf
-    )
+    if expected < 100 or not predictor.is_continuous:
+        return True
+    rise = predictor.innovations(moved, log).cost - cost
+    return bool(min(expected / 20, log.count) < rise < np.inf)
 
 
 def inverse(matrix: Array) -> Array:
