@@ -17,6 +17,7 @@ _HOMES = {
     "Estimator": "control.estimator",
     "simulate": "simulation.simulator",
     "evaluate": "scoring.scores",
+    "identify": "learning.identification",
     "distill": "learning.distillation",
     "InputError": "errors",
     "RunError": "errors",

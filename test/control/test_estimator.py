@@ -50,7 +50,8 @@ def test_it_is_the_extended_kalman_filter_while_nothing_surprises_it(problem):
     run = vc.simulate(problem, vc.MPC(problem), duration=100 * problem.step, seed=1)
     ours, theirs = vc.Estimator(problem), Filterpy(problem)
     for row in zip(run.readings, run.u_prev, strict=True):
-        found, expected = np.concatenate(ours(*row)), theirs(*row)
+        found, theirs.Q = np.concatenate(ours(*row)), ours.process_covariance
+        expected = theirs(*row)
         deviations = np.sqrt(np.diag(theirs.P))
         assert abs((found - expected) / deviations).max() < 1e-6
         assert abs((ours.covariance - theirs.P) / np.outer(deviations, deviations)).max() < 1e-6
@@ -142,6 +143,24 @@ def test_a_broken_sensor_is_a_fault_until_it_has_recovered(estimator, swing, spo
 def test_encoders_that_ignore_the_force_are_a_fault(estimator):
     _, _, faults = replay(estimator, np.tile([0.1, 0.2], (60, 1)), np.full((60, 1), 20.0))
     assert "does not agree" in faults[40]
+
+
+def test_a_stuck_sensor_is_noticed_on_a_slow_plant_and_stays_at_fault():
+    oven = vc.load_problem(
+        {
+            "step": 1,
+            "horizon": 60,
+            "states": {"coil": {"range": [20, 300]}, "air": {"range": [20, 200]}},
+            "inputs": {"power": {"limits": [0, 1]}},
+            "sensors": reading(0.1, "air"),
+            "dynamics": {"coil": "5 * power - (coil - air) / 30", "air": "(coil - air) / 100"},
+            "cost": {"track": {"air": 1}},
+        }
+    )
+    power = np.repeat([1.0, 0.0], [60, 340])[:, None]
+    readings = np.r_[np.full(300, 20.0), np.random.default_rng(0).normal(20, 0.1, 100)][:, None]
+    _, converged, _ = replay(vc.Estimator(oven), readings, power)
+    assert not converged[50:300].any() and converged[-1]
 
 
 def test_two_sensors_that_contradict_each_other_are_a_fault(swing):

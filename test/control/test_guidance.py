@@ -192,6 +192,21 @@ def test_the_robot_passes_an_obstacle_that_lies_on_its_path(kind, speed, origin)
     assert places[-5:] == pytest.approx(np.tile([6, 0], (5, 1)), abs=0.05)
 
 
+@pytest.mark.parametrize("kind", ["mpc", "network"])
+@pytest.mark.parametrize("obstacle", [(6, 0), (6.05, 0), (5.8, 0.02)])
+def test_the_robot_stops_short_of_an_obstacle_on_the_end_until_it_leaves(kind, obstacle):
+    rig, track = Rig(controller(kind), obstacle=obstacle), [np.zeros(3)]
+    rig.send(LINE)
+    for k in range(350):
+        if k == 250:
+            rig.loop.on_signals([9, 9])
+        track.append(ROBOT.advance(track[-1], rig.step(track[-1]).command))
+    places = np.array(track)[:, :2]
+    assert np.ptp(places[200:250], axis=0).max() < 0.03
+    assert 0.5 - 1e-4 < np.linalg.norm(places[:250] - obstacle, axis=1).min() < 0.65
+    assert places[-1] == pytest.approx([6, 0], abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("kind", "u_prev", "source"),
     [("mpc", 0, "mpc"), ("network", 0, "network"), ("network", 1, "mpc")],

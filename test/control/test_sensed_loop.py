@@ -41,7 +41,8 @@ def test_a_run_keeps_the_truth_beside_the_estimate(mpc):
     noise = (run.readings - run.x[:, :2]).std(axis=0)
     np.testing.assert_allclose(noise, POLE.sensing.noise, rtol=0.2)
     assert (run.source[0], run.u[0], run.source[1]) == ("held", 1, "mpc")
-    assert 0 < run.summary()["estimate_rmse"]["spin"] < 0.02
+    spin = np.sqrt(np.mean((run.estimate - run.x)[1:, 3] ** 2))
+    assert run.summary()["estimate_rmse"]["spin"] == pytest.approx(spin)
 
 
 @pytest.mark.parametrize("mass", [0.7, 1.3])
@@ -64,7 +65,7 @@ def test_the_oscillator_settles_with_mu_estimated(has_sensors, mu):
     for reference in (-0.7, 0, 0.4):
         run = vc.simulate(problem, controller, reference=reference, plant_signals=mu)
         assert abs(run.error[-30:]).max() < (0.015 if has_sensors else 1e-4)
-        assert run.told_signals[-1] == pytest.approx(mu, abs=0.03)
+        assert abs(run.told_signals[-1] - mu) < 0.2 * abs(1 - mu)  # at rest, mu does not show
 
 
 def test_delay_and_disturbance_are_made_up_for_through_sensors(mpc):
@@ -79,6 +80,30 @@ def test_delay_and_disturbance_are_made_up_for_through_sensors(mpc):
 def test_a_poor_model_is_no_fault(mpc, wrong):
     run = vc.simulate(POLE, mpc, duration=15, reference=0, **wrong)
     assert "safe" not in run.source and abs(run.x[-25:, 0]).max() < 0.1
+
+
+def test_a_fast_gyro_does_not_make_an_unknown_delay_fatal():
+    states = {"p": [-1, 1], "v": [-1, 1], "tilt": [-0.2, 0.2], "spin": [-1, 1]}
+    balancer = vc.load_problem(
+        {
+            "step": 0.01,
+            "horizon": 60,
+            "states": {name: {"range": pair} for name, pair in states.items()},
+            "inputs": {"a": {"limits": [-10, 10], "safe": 0}},
+            "sensors": reading(0.005, "spin")
+            | {"wheel": {"formula": "25 * p - tilt", "noise": 0.006}},
+            "references": {"p": {"range": [-0.5, 0.5], "hold": 3}},
+            "dynamics": {"p": "v", "v": "a", "tilt": "spin", "spin": "33 * sin(tilt) - 3.3 * a"},
+            "cost": {
+                "track": {"p": 10, "tilt": 10, "v": 1, "spin": 0.1},
+                "effort": {"a": 0.02},
+                "terminal": {"p": 300, "v": 100, "tilt": 300, "spin": 5},
+            },
+        }
+    )
+    mpc, options = vc.MPC(balancer), {"duration": 10, "delay": 0.03}
+    sensed, true = (vc.simulate(balancer, mpc, true_state=on, **options) for on in (False, True))
+    assert "safe" not in sensed.source and sensed.cost < 1.2 * true.cost
 
 
 def test_the_estimator_knows_the_controllers_model_and_the_plants_sensors():

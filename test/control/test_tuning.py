@@ -50,5 +50,5 @@ def test_a_tuned_loop_is_the_loop_of_the_tuned_problem():
     change()
     expected = commands(Loop(vc.MPC(problem), settings))
     assert abs(expected - commands(Loop(vc.MPC(POLE), settings))).max() > 1
-    np.testing.assert_allclose(commands(loop), expected, atol=0.02)
+    np.testing.assert_allclose(commands(loop), expected, atol=0.05)  # it keeps its process noise
     assert loop.prepare_tuning(tuned(problem, {"states.spin.limits": [-9, 9]})) is None

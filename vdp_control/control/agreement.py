@@ -1,7 +1,8 @@
 """Whether the estimate still agrees with each sensor.
 
 A filter that adapts can follow almost any readings. So they are judged by what following them
-takes: a reading disagrees if it has to be rejected, or if the model has to be overruled.
+takes: a reading disagrees if it has to be rejected, if the estimate cannot meet it and the other
+readings too, or if the model has to be overruled.
 """
 
 import math
@@ -13,11 +14,11 @@ from vdp_control.arrays import Array
 MEMORY, FAULT, CLEARED = 20, 0.4, 0.1
 """A sensor is at fault from when this share of about its last MEMORY readings have disagreed,
 until the share is down to CLEARED."""
-LARGE = 0.5
-"""A surprising reading disagrees if it corrects a state by this share of its typical change."""
-STEADY, MOST_COUNTED = 1.0, 2.0
-"""Any reading does while a state's corrections average STEADY of those. None counts for more than
-MOST_COUNTED, so that one push is no fault."""
+LARGE = 2.0
+"""A surprising reading disagrees if it corrects a state by this many of its typical changes."""
+STEADY, STEADY_IF_STUCK = 1.0, 0.5
+"""Any reading does while the corrections average this many; the second is for one that repeats the
+last exactly. No correction counts as more than LARGE there, so that one push is no fault."""
 
 
 class Agreement:
@@ -36,14 +37,17 @@ class Agreement:
         self.disagreement[:], self._at_fault[:], self._drift[:] = 0.0, False, 0.0
         self._last[:], self._stuck_at[:] = math.nan, math.nan
 
-    def overrules(self, sensor: int, correction: Array, steps: float, surprising: bool) -> bool:
+    def overrules(
+        self, sensor: int, reading: float, correction: Array, steps: float, surprising: bool
+    ) -> bool:
         """Tell whether a correction, so many steps after the last, overrules the model."""
-        drift, per_step, largest, steadiest = self._drift[sensor], 1 / max(steps, 1.0), 0.0, 0.0
+        drift, per_step, largest, squares = self._drift[sensor], 1 / max(steps, 1.0), 0.0, 0.0
         for i in range(len(drift)):
             share = correction[i] * self._per_typical[i] * per_step
-            drift[i] += (min(max(share, -MOST_COUNTED), MOST_COUNTED) - drift[i]) * (1 / MEMORY)
-            largest, steadiest = max(largest, abs(share)), max(steadiest, abs(drift[i]))
-        return steadiest > STEADY or (surprising and largest > LARGE)
+            drift[i] += (min(max(share, -LARGE), LARGE) - drift[i]) * (1 / MEMORY)
+            largest, squares = max(largest, abs(share)), squares + drift[i] ** 2
+        steady = STEADY_IF_STUCK if reading == self._last[sensor] else STEADY
+        return squares > steady**2 or (surprising and largest > LARGE)
 
     def record(self, sensor: int, reading: float, disagreed: bool) -> None:
         """Count a reading towards its sensor's fault, or against it.

@@ -12,7 +12,6 @@ from vdp_control.control.innovations import (
     AGREES,
     GATE,
     JUMP,
-    LATE,
     OUTLIER,
     PUSH,
     InnovationMonitor,
@@ -30,8 +29,12 @@ FADING, MOST_FADING = 10.0, 1e4
 RAISED, MOST_RAISED, RELAXATION = 10.0, 1000.0, 0.97
 """Each change of the plant multiplies the variance of the states' process noise by RAISED, up to
 MOST_RAISED, in case it is the model that is poor. Each step multiplies it by RELAXATION."""
-RECENT = 0.6
-"""The weight of a command's change falls by this factor in each step."""
+RECENT, MOST_MISTIMED = 0.6, 0.05
+"""The weight of a command's change falls by RECENT in each step. The process noise that it adds is
+at most this share of a range, so that abrupt commands alone do not lose the estimate."""
+JITTER = 0.01
+"""A change by this share of an input's span adds none, or noise would breed more noise. The
+share falls as the process noise is raised."""
 LOST = 2.5
 """A state is lost at this multiple of the deviation at which it had converged."""
 WIDEST = 10.0
@@ -40,6 +43,8 @@ HOPELESS = 0.8
 """The filter starts anew when this share of a sensor's readings disagree."""
 LEAST_BLIND = 20
 """No reading at all for two horizons, and at least this many steps, is a fault."""
+MOST_RADIANS = 1e12
+"""Of a larger angle, rounding leaves nothing once its whole turns are taken out."""
 GUESSES = 64
 """Where sensors are curved, the filter starts from the best of this many states."""
 
@@ -56,6 +61,7 @@ class EstimatorKernel:
         signals: in, those that are supplied; out, the estimated ones too.
         x: the estimated state.
         offsets: the estimated disturbance on each input, if the settings ask for one.
+        process: the covariance that the last step added.
         faults: in words, by the code that `step` returns.
     """
 
@@ -72,7 +78,8 @@ class EstimatorKernel:
         self.signals = self.model.signals
         self._exact, self._most_blind = not problem.sensors, max(2 * problem.horizon, LEAST_BLIND)
         self._unread = np.zeros(self.filter.m)  # steps since each sensor's last reading
-        self._raised = np.ones(1)
+        self.process, self._raised = self.uncertainty.process.copy(), np.ones(1)
+        self._jitter = JITTER * np.ptp(problem.u_limits, axis=1)
         self._moves = np.zeros(problem.nu)  # how much each command has changed of late
         self._running, self._has_read = np.zeros(1, bool), np.zeros(1, bool)
         self._known, self._was_known = np.zeros(1, bool), np.zeros(1, bool)
@@ -155,19 +162,28 @@ class EstimatorKernel:
         share = steps / parts
         for _ in range(parts):
             model.send(u_prev)
-            for j in range(len(u_prev)):
-                self._moves[j] = abs(u_prev[j] - model.sent[1, j]) + RECENT * self._moves[j]
+            self._set_process_noise()
             self.filter.begin_step()
             if model.fraction:
                 self.filter.hold(model.sent[model.whole + 1], share * model.fraction)
             self.filter.hold(model.sent[model.whole], share * (1 - model.fraction))
-            self.filter.end_step(self.uncertainty.process, share)
-            self._raised[0] = max(RELAXATION * self._raised[0], 1.0)
-            for i in range(self.filter.nx):
-                extra = (self._raised[0] - 1) * share * self.uncertainty.process[i, i]
-                self.filter.covariance[i, i] += extra
+            self.filter.end_step(self.process, share)
         for sensor in range(self.filter.m):
             self._unread[sensor] += steps
+
+    def _set_process_noise(self) -> None:
+        """Trust the model less if it has proved poor, and just after a command has changed."""
+        sent, moves, usual = self.model.sent, self._moves, self.uncertainty
+        self._raised[0] = max(RELAXATION * self._raised[0], 1.0)
+        for j in range(len(moves)):
+            move = abs(sent[self.model.whole, j] - sent[self.model.whole + 1, j])
+            moves[j] = max(move - self._jitter[j] / self._raised[0], RECENT * moves[j])
+        for i in range(self.filter.nx):
+            mistimed = 0.0
+            for j in range(len(moves)):
+                mistimed += (usual.mistiming[i, j] * moves[j]) ** 2
+            mistimed = min(mistimed, (MOST_MISTIMED * usual.width[i]) ** 2)
+            self.process[i, i] = self._raised[0] * usual.process[i, i] + mistimed
 
     def _is_sound(self) -> bool:
         for i in range(self.filter.n):
@@ -215,11 +231,9 @@ class EstimatorKernel:
         for sensor in range(m):
             if math.isfinite(kalman.readings[sensor]):
                 verdict = self._judge(sensor, factors)
-                used[sensor], faded = verdict != OUTLIER, faded or PUSH <= verdict <= LATE
+                used[sensor], faded = verdict != OUTLIER, faded or verdict == PUSH
                 gravest = max(gravest, verdict)
-                surprising[sensor] = (
-                    verdict != LATE and abs(kalman.innovation[sensor]) > GATE * noise[sensor]
-                )
+                surprising[sensor] = abs(kalman.innovation[sensor]) > GATE * noise[sensor]
         for i in range(n):
             widest[i] = (WIDEST * self.uncertainty.width[i]) ** 2
             if factors[i] > 1:  # what the readings then leave open must not count as lost
@@ -235,9 +249,11 @@ class EstimatorKernel:
             if math.isfinite(kalman.readings[sensor]):
                 disagreed = not used[sensor]
                 if used[sensor] and self._known[0]:
+                    reading, correction = kalman.readings[sensor], corrections[sensor]
                     disagreed = self.agreement.overrules(
-                        sensor, corrections[sensor], self._unread[sensor], surprising[sensor]
+                        sensor, reading, correction, self._unread[sensor], surprising[sensor]
                     )
+                    disagreed = disagreed or abs(kalman.innovation[sensor]) > GATE * noise[sensor]
                 self.agreement.record(sensor, kalman.readings[sensor], disagreed)
                 self._unread[sensor], self._has_read[0] = 0.0, True
                 if not used[sensor] and self.agreement.disagreement[sensor] > HOPELESS:
@@ -266,12 +282,10 @@ class EstimatorKernel:
         kalman, width = self.filter, self.uncertainty.width
         innovation, gradient = kalman.innovation[sensor], kalman.gradient[sensor]
         deviation = math.sqrt(kalman.variance(sensor) + self.uncertainty.noise[sensor] ** 2)
-        if not math.isfinite(innovation + deviation):
+        is_absurd = self.sensing.angle[sensor] and abs(kalman.readings[sensor]) > MOST_RADIANS
+        if is_absurd or not math.isfinite(innovation + deviation):
             return OUTLIER
-        slack = 0.0
-        for j in range(len(self._moves)):
-            slack += self.uncertainty.mistiming[sensor, j] * self._moves[j]
-        verdict = self.monitor.judge(sensor, innovation, deviation, slack)
+        verdict = self.monitor.judge(sensor, innovation, deviation)
         if verdict < PUSH:
             return verdict
         scale = 0.0  # of the reading, squared
@@ -281,7 +295,7 @@ class EstimatorKernel:
             self.agreement.condemn(sensor)
         factor = min(FADING * max(abs(innovation) / deviation, GATE), MOST_FADING)
         for i in range(kalman.n):
-            if verdict != JUMP and kalman.upstream[sensor, i]:
+            if verdict == PUSH and kalman.upstream[sensor, i]:
                 factors[i] = max(factors[i], factor)
             if verdict == JUMP and gradient[i]:
                 kalman.covariance[i, i] += (GATE * innovation * width[i]) ** 2 / scale

@@ -124,5 +124,5 @@ class Estimator:
 
     @property
     def process_covariance(self) -> Array:
-        """The covariance that the model's error is taken to add in a step, likewise."""
-        return self._kernel.uncertainty.process.copy()
+        """The covariance that the model's error was taken to add in the last step, likewise."""
+        return self._program.view(self._kernel.process).copy()

@@ -17,7 +17,7 @@ BIAS_GAIN, BIAS_LIMIT = 0.2, 1.65
 """The running mean of the innovations, in standard deviations, has this gain. Beyond the limit,
 which is five times its own deviation, the prediction is biased."""
 
-AGREES, OUTLIER, PUSH, LATE, JUMP = range(5)
+AGREES, OUTLIER, PUSH, JUMP = range(4)
 """The verdicts on a reading. From PUSH on, the plant has parted from its model."""
 
 
@@ -36,11 +36,8 @@ class InnovationMonitor:
         """Have even the first reading of a sensor rejected if it is far off."""
         self._rejected[:] = 0
 
-    def judge(self, sensor: int, innovation: float, deviation: float, slack: float) -> int:
-        """Return the verdict on an innovation of that standard deviation.
-
-        `slack` is how much more a command that acts late could explain.
-        """
+    def judge(self, sensor: int, innovation: float, deviation: float) -> int:
+        """Return AGREES, OUTLIER, PUSH or JUMP for an innovation of that standard deviation."""
         growth, self._last[sensor] = innovation / self._last[sensor], innovation
         if abs(innovation) <= GATE * deviation:
             self._bias[sensor] += BIAS_GAIN * (innovation / deviation - self._bias[sensor])
@@ -48,8 +45,6 @@ class InnovationMonitor:
             if abs(self._bias[sensor]) <= BIAS_LIMIT:
                 return AGREES
             verdict = PUSH
-        elif abs(innovation) <= GATE * deviation + slack:
-            verdict = LATE
         elif LEAST_GROWTH <= growth <= MOST_GROWTH:
             verdict = PUSH
         elif self._rejected[sensor] < OUTLIERS_IN_A_ROW:

@@ -151,12 +151,15 @@ class KalmanFilter:
     def correct(self, used: Array, noise: Array, corrections: Array) -> None:
         """Take in the `used` readings, after a `compare` at the mean.
 
-        `corrections`, (m, n), is given what each of them has changed in the mean.
+        `corrections`, (m, n), is given what each of them has changed in the mean. Afterwards
+        `innovation` is what the new mean leaves unexplained.
         """
         n, point = self.n, np.empty(self.n)
         point[:] = self.mean
         if self.is_linear:
             self._update(point, used, noise, corrections)
+            for sensor in range(self.m):
+                self.innovation[sensor] = self._residual(sensor, point)
             return
         mean, covariance, expected = np.empty(n), np.empty((n, self.columns)), np.empty(self.m)
         mean[:], covariance[:] = self.mean, self.covariance

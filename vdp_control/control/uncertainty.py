@@ -18,8 +18,8 @@ WANDER = 0.002
 """The process noise of a signal, or a state that never changes, as a share of its range."""
 CONVERGED = 0.1
 """The standard deviation, as a share of the range, at which a state is known well enough."""
-LATENESS, LATE_STEPS = 0.03, 3
-"""A command may act this many seconds sooner or later than is stated, up to this many steps."""
+MISTIMING = 0.02
+"""Seconds, at most two steps: the standard deviation of the time at which a new command acts."""
 _SAMPLES, _LINEARISED, _MOST_STEPS = 64, 4, 50
 
 
@@ -43,7 +43,7 @@ class Uncertainty(NamedTuple):
     typical: Array
     """(nx,): each state's typical change in a step, and at least ten times its process noise."""
     mistiming: Array
-    """(sensors, nu): how far a reading can be off for a unit change of a command that acts late."""
+    """(nx, nu): the further process noise for a unit change of each command."""
 
 
 @np.errstate(all="ignore")
@@ -57,7 +57,7 @@ def uncertainty_of(plant: AugmentedPlant, offset_steps: float) -> Uncertainty:
     low, high = np.vstack([problem.x_range, problem.u_limits]).T
     x, u = np.hsplit(rng.uniform(low, high, (_SAMPLES, len(low))), [nx])
     points[:, :nx], changes = x, problem.advance(x, u) - x
-    typical = np.quantile(np.nan_to_num(abs(changes)), 0.68, axis=0)
+    typical = _usual_size(changes)
 
     spread = WANDER * width
     spread[:nx] = np.where(typical > 0, MODEL_ERROR * typical, spread[:nx])
@@ -83,25 +83,28 @@ def uncertainty_of(plant: AugmentedPlant, offset_steps: float) -> Uncertainty:
     reached = [_deviation_after(steps, prior, process, noise, *model) for model in models]
     enough = np.max([CONVERGED * width, *(2 * deviation for deviation in reached)], axis=0)
     enough[nx:] = np.inf
-    late = _late_effects(problem, x[:_LINEARISED])
-    mistiming = [abs(readings[:, :nx] @ effect) for _, readings in models for effect in late]
     return Uncertainty(
         *(guess, prior, process, noise, _bounds(plant), width, enough),
         typical=np.maximum(typical, 10 * spread[:nx]),
-        mistiming=np.max([np.zeros((len(noise), problem.nu)), *mistiming], axis=0),
+        mistiming=_mistiming(problem, x),
     )
 
 
-def _late_effects(problem: Problem, x: Array) -> Array:
-    """Return how each input moves each state in the time that it may be late, (len(x), nx, nu)."""
-    seconds = min(LATENESS, LATE_STEPS * problem.step)
+def _mistiming(problem: Problem, x: Array) -> Array:
+    """Return how far each input typically moves each of the states x in that time, (nx, nu)."""
+    seconds = min(MISTIMING, 2 * problem.step)
     parts = math.ceil(seconds / problem.step * problem.substeps)
     nudges = 1e-3 * np.ptp(problem.u_limits, axis=1)
     u = problem.u_start + np.eye(problem.nu + 1, problem.nu) * nudges
     x = np.repeat(x[:, None], len(u), axis=1)
     for _ in range(parts):
         x = problem.substep(x, u, seconds / parts)
-    return np.asarray(np.nan_to_num((x[:, :-1] - x[:, -1:]).swapaxes(1, 2) / nudges))
+    return np.ascontiguousarray(_usual_size(x[:, :-1] - x[:, -1:]).T / nudges)
+
+
+def _usual_size(samples: Array) -> Array:
+    """Return the standard deviation about 0, as far as wild samples leave it unchanged."""
+    return np.asarray(np.quantile(np.nan_to_num(abs(samples)), 0.68, axis=0))
 
 
 def _deviation_after(
