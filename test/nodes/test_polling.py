@@ -22,3 +22,10 @@ def test_a_window_of_zero_never_wakes():
     poller.answered(1.0)
     poller.answered(2.0)
     assert poller.wake_at(2.5) == math.inf
+
+
+def test_each_expected_state_is_announced_once():
+    poller = Poller(0.001)
+    for now in (1.0, 1.1):
+        poller.answered(now)
+    assert [poller.is_imminent(now) for now in (1.19, 1.1995, 1.1999)] == [False, True, False]

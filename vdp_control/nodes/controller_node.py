@@ -1,6 +1,7 @@
 """What mpc_node and nn_node share: one node around the `Loop`."""
 
 import math
+import os
 import signal
 import time
 from typing import Any, ClassVar
@@ -29,6 +30,7 @@ from vdp_control.nodes.plan_topics import PlanTopics
 from vdp_control.nodes.polling import Poller
 from vdp_control.nodes.problem_topic import advertise_problem
 from vdp_control.nodes.progress import Progress
+from vdp_control.nodes.rehearsal import Rehearsal
 from vdp_control.nodes.spin import Spinner
 from vdp_control.nodes.subscribers import StateSubscriber, label
 from vdp_control.problem.problem import Problem
@@ -82,6 +84,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
         # The first port paces the loop, so it is handled last.
         self._states = [StateSubscriber(self, port, stamp) for port in reversed(wiring.readings)]
         self._starting = self._states.copy()
+        self._rehearse = Rehearsal(problem, wiring.readings[0], wiring.inputs)
         self._briefing = briefing = Briefing(
             self, loop, wiring, self._clock, self._states, self._on_told
         )
@@ -116,6 +119,8 @@ class ControllerNode(BaseNode[ControllerParameters]):
                 loop.disable()  # the plant's silence from here on is no fault
         self._health.update(real)
         loop.get_ready()
+        if self._poller.is_imminent(real) and (raw := self._states[-1].raw):
+            self._rehearse(raw)
         checks_at = clock.real_time(loop.next_check)
         return min(checks_at, self._actuators.repeat(real), self._poller.wake_at(real))
 
@@ -161,6 +166,8 @@ class ControllerNode(BaseNode[ControllerParameters]):
         """Tell onlookers of an answer. The loop has had its command sent already."""
         if answer is None:
             return
+        if not self.lockstep:
+            os.sched_yield()  # the command's receiver may be waiting for this core
         stamp, _, z, u, status, compute_time, _, _, estimate, _ = answer
         latency = self._actuators.sent_at - (began or self.spinner.woke)
         sample = [*z.tolist(), *u.tolist(), compute_time, latency]

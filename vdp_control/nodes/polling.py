@@ -12,12 +12,18 @@ class Poller:
 
     def __init__(self, window: float) -> None:
         self._window = window
-        self._last = self._opens = self._closes = -math.inf
+        self._last = self._opens = self._closes = self._announced = -math.inf
 
     def answered(self, now: float) -> None:
         interval, self._last = now - self._last, now
         margin = min(self._window, SHARE * interval)
         self._opens, self._closes = now + interval - margin, now + interval + margin
+
+    def is_imminent(self, now: float) -> bool:
+        """Say, once for each answer, that the polling for the next has begun."""
+        begun = self._announced < self._opens <= now < self._closes
+        self._announced = self._opens if begun else self._announced
+        return begun
 
     def wake_at(self, now: float) -> float:
         """Return when to look for messages unprompted: in the past to poll, or never."""

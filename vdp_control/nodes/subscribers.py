@@ -24,6 +24,7 @@ class StateSubscriber:
 
     Attributes:
         label: names the port in messages.
+        raw: its newest message that could be read, or nothing.
         unread: its stamp and values, until the node takes them. Without a stamp of its own it has
             the time at which it was sent or, under simulated time, received.
         earlier: the same of the messages before it, where each may hold only some of the sensors.
@@ -38,20 +39,20 @@ class StateSubscriber:
         self.port, self.reader, self.label = port, PortReader(port), label(port)
         self.unread: tuple[int, Sequence[float]] | None = None
         self.earlier: list[tuple[int, Sequence[float]]] = []
-        self._node, self._simulated_stamp, self._raw = node, simulated_stamp, b""
+        self._node, self._simulated_stamp, self.raw = node, simulated_stamp, b""
         depth = SHORT_QUEUE if port.shared or port.partial else 1
         node.subscribe(message_type(port), port.topic, self._on_message, depth)
 
     def frame(self, path: str) -> str | None:
         """Return the frame of the field at `path`: "" if it has none, None before any message."""
-        return self.reader.frame(self._raw, path) if self._raw else None
+        return self.reader.frame(self.raw, path) if self.raw else None
 
     def _on_message(self, raw: bytes) -> None:
         if message := self.reader.read(raw):
             message = message if message[0] else (self._stamp(), message[1])
             if self.port.partial:  # the one before may have had other sensors
                 self.earlier += [self.unread] if self.unread else []
-            self._raw, self.unread = raw, message
+            self.raw, self.unread = raw, message
 
     def _stamp(self) -> int:
         if self._simulated_stamp:
