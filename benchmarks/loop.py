@@ -57,7 +57,7 @@ def step_times(mpc, settings):
 def main():
     rows = []
     for name in bundled_problems():
-        problem = vc.load_problem(name)
+        problem = vc.load_problem(name, sensors=None)
         began = perf_counter()
         vc.load_problem(name)
         load = 1e3 * (perf_counter() - began)

@@ -28,7 +28,7 @@ from vdp_control.messages.wiring import load_wiring
 from vdp_control.nodes.graph import local_environment
 from vdp_control.nodes.spin import Spinner
 
-PERIOD, ROUNDS, WARM_UP, TURN = 0.005, 2000, 100, 50
+PERIOD, ROUNDS, WARM_UP, TURN = 0.005, 1000, 100, 50
 STOCK = """
 import sys, rclpy
 from sensor_msgs.msg import JointState

@@ -133,13 +133,21 @@ def load_wiring(wiring: str | os.PathLike[str] | Wiring | None, problem: Problem
     """Read a wiring file, or the bundled example of that name. None gives the standard topics."""
     if isinstance(wiring, Wiring):
         return wiring
-    file = WiringFile()
-    if wiring is not None:
-        example = bundled("config", "wiring", f"{Path(wiring).name}.yaml")
-        bare = os.fspath(wiring) == Path(wiring).name and not Path(wiring).is_file()
-        wiring = example if bare and example.is_file() else wiring
-        file = validate(WiringFile, read_yaml(wiring), str(wiring))
-    return _connect(file, wiring, problem)
+    source, file = (None, WiringFile()) if wiring is None else _read(wiring)
+    return _connect(file, source, problem)
+
+
+def load_partial_wiring(wiring: str | os.PathLike[str]) -> tuple[WiringFile, Wiring]:
+    """Read a wiring for the names that it has itself, which may be only some of a problem's."""
+    source, file = _read(wiring)
+    return file, _connect(file, source, file)
+
+
+def _read(wiring: str | os.PathLike[str]) -> tuple[str | os.PathLike[str], WiringFile]:
+    example = bundled("config", "wiring", f"{Path(wiring).name}.yaml")
+    bare = os.fspath(wiring) == Path(wiring).name and not Path(wiring).is_file()
+    path = example if bare and example.is_file() else wiring
+    return path, validate(WiringFile, read_yaml(path), str(path))
 
 
 def is_wiring(content: dict[str, Any]) -> bool:

@@ -38,7 +38,7 @@ class Rehearsal:
         problem = without_sensors(problem)
         self._loop = loop = Loop(KernelController(problem, _Idle(problem)))
         loop.on_reference(problem.r_range.mean(axis=1))
-        loop.on_signals(problem.s_start)
+        loop.on_signals(problem.s_start.tolist())
         loop.actuate = self._encode
         self._reader, self._writers = PortReader(port), [PortWriter(each) for each in inputs]
         self._x, self._period, self._stamp = problem.x_start.tolist(), round(problem.step * NANO), 0

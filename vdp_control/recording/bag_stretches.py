@@ -76,7 +76,9 @@ def _tables(streams: list[Stream], n_states: int, problem: Problem, bag: Bag) ->
     """Yield x and the exogenous values, a row a step, from streams in which no clock goes back."""
     step = round(problem.step * NANO)
     clock = next((stream for stream in streams[:n_states] if stream.stamped), None)
-    times = [_times(stream, clock, is_state=i < n_states) for i, stream in enumerate(streams)]
+    times = [
+        holding_times(stream, clock, is_state=i < n_states) for i, stream in enumerate(streams)
+    ]
     silences = [max(SILENCE * step, GAP * usual_period(t)) for t in times[:n_states]]
     if n_states:
         parts = np.split(times[0], np.flatnonzero(late(times[0], silences[0])))
@@ -100,7 +102,7 @@ def _tables(streams: list[Stream], n_states: int, problem: Problem, bag: Bag) ->
         yield from (table[start:stop] for start, stop in edges.reshape(-1, 2))
 
 
-def _times(stream: Stream, clock: Stream | None, *, is_state: bool) -> Array:
+def holding_times(stream: Stream, clock: Stream | None, *, is_state: bool) -> Array:
     """Return the nanoseconds from which each message holds, on the states' clock if any."""
     if clock is None:
         return stream.arrivals

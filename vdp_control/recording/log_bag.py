@@ -8,7 +8,7 @@ import numpy as np
 from vdp_control.arrays import Array
 from vdp_control.messages.cdr import NANO
 from vdp_control.recording.bag import Bag
-from vdp_control.recording.bag_stretches import _times
+from vdp_control.recording.bag_stretches import holding_times
 from vdp_control.recording.log_wiring import HELD, READINGS, Columns, LogWiring
 from vdp_control.recording.streams import Stream, between_restarts, on_clock, read_streams
 
@@ -42,7 +42,7 @@ def read_log_bag(path: Path, wiring: LogWiring, notes: list[str]) -> Iterator[Co
         times = [
             stream.stamps
             if i < count and stream.stamped and clock and _agree(stream, clock)
-            else _times(stream, clock, is_state=i < count)
+            else holding_times(stream, clock, is_state=i < count)
             for i, stream in enumerate(run)
         ]
         began = min((at[0] for at in times[:count] if len(at)), default=0)

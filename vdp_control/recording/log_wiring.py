@@ -1,15 +1,12 @@
 """Where a log holds a plant's readings, inputs and signals, by a wiring that may name only some."""
 
 import os
-from pathlib import Path
-from typing import NamedTuple, TypeAlias, cast
+from typing import NamedTuple, TypeAlias
 
 from vdp_control.arrays import Array
 from vdp_control.errors import InputError, unknown_name
-from vdp_control.messages.wiring import Port, check_wiring, load_wiring
+from vdp_control.messages.wiring import Port, load_partial_wiring, load_wiring
 from vdp_control.problem.problem import Problem
-from vdp_control.reading.documents import read_yaml
-from vdp_control.reading.files import bundled
 
 READINGS, HELD = ("sensors", "states"), ("inputs", "signals")
 """The sections of a problem that a log has values for. Of the first two, it uses one."""
@@ -31,14 +28,11 @@ def load_log_wiring(wiring: str | os.PathLike[str] | None, problem: Problem) -> 
     ports = {section: getattr(standard, section) for section in READINGS + HELD}
     if wiring is None:
         return LogWiring(ports, {})
-    example = bundled("config", "wiring", f"{wiring}.yaml")
-    path = example if example.is_file() and not Path(wiring).is_file() else wiring
-    file = check_wiring(read_yaml(path), str(path))
-    wired = load_wiring(path, cast(Problem, file))  # the file's own names are all that it needs
+    file, wired = load_partial_wiring(wiring)
     for section in ports:
         for name in getattr(file, section):
             if name not in (names := getattr(problem, section)):
-                raise InputError(f"{path}: {section}: {unknown_name(section[:-1], name, names)}")
+                raise InputError(f"{wiring}: {section}: {unknown_name(section[:-1], name, names)}")
             ports[section] = tuple(p for p in getattr(wired, section) if not p.has_waypoints)
     signals = file.signals.items()
     return LogWiring(
