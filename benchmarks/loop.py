@@ -10,6 +10,7 @@ from vdp_control.control.loop import Loop
 from vdp_control.control.settings import LoopSettings
 from vdp_control.problem.loading import bundled_problems
 from vdp_control.simulation.plant import Plant
+from vdp_control.simulation.scenario import PlantSettings
 from vdp_control.simulation.schedule import Schedule
 
 STEPS = 5000
@@ -37,7 +38,7 @@ def step_times(mpc, settings):
     problem, controller = mpc.problem, Timed(mpc)
     loop, plant, references = (
         Loop(controller, settings),
-        Plant(problem),
+        Plant(problem, PlantSettings(delay=settings.compensate_delay)),
         Schedule.references(problem),
     )
     if problem.ns:

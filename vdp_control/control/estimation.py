@@ -8,15 +8,9 @@ import numpy as np
 from vdp_control.arrays import Array, constant
 from vdp_control.control.agreement import Agreement
 from vdp_control.control.delay import DelayedModel
-from vdp_control.control.innovations import (
-    AGREES,
-    GATE,
-    JUMP,
-    OUTLIER,
-    PUSH,
-    InnovationMonitor,
-)
+from vdp_control.control.innovations import AGREES, GATE, JUMP, OUTLIER, PUSH, InnovationMonitor
 from vdp_control.control.kalman import KalmanFilter
+from vdp_control.control.process_noise import ProcessNoise
 from vdp_control.control.settings import LoopSettings
 from vdp_control.control.uncertainty import uncertainty_of
 from vdp_control.native.program import Program
@@ -26,15 +20,6 @@ from vdp_control.problem.problem import Problem
 
 FADING, MOST_FADING = 10.0, 1e4
 """After a push, deviations grow by this multiple of the innovation's size in deviations."""
-RAISED, MOST_RAISED, RELAXATION = 10.0, 1000.0, 0.97
-"""Each change of the plant multiplies the variance of the states' process noise by RAISED, up to
-MOST_RAISED, in case it is the model that is poor. Each step multiplies it by RELAXATION."""
-RECENT, MOST_MISTIMED = 0.6, 0.05
-"""The weight of a command's change falls by RECENT in each step. The process noise that it adds is
-at most this share of a range, so that abrupt commands alone do not lose the estimate."""
-JITTER = 0.01
-"""A change by this share of an input's span adds none, or noise would breed more noise. The
-share falls as the process noise is raised."""
 LOST = 2.5
 """A state is lost at this multiple of the deviation at which it had converged."""
 WIDEST = 10.0
@@ -61,7 +46,6 @@ class EstimatorKernel:
         signals: in, those that are supplied; out, the estimated ones too.
         x: the estimated state.
         offsets: the estimated disturbance on each input, if the settings ask for one.
-        process: the covariance that the last step added.
         faults: in words, by the code that `step` returns.
     """
 
@@ -78,9 +62,7 @@ class EstimatorKernel:
         self.signals = self.model.signals
         self._exact, self._most_blind = not problem.sensors, max(2 * problem.horizon, LEAST_BLIND)
         self._unread = np.zeros(self.filter.m)  # steps since each sensor's last reading
-        self.process, self._raised = self.uncertainty.process.copy(), np.ones(1)
-        self._jitter = JITTER * np.ptp(problem.u_limits, axis=1)
-        self._moves = np.zeros(problem.nu)  # how much each command has changed of late
+        self.process = ProcessNoise(self.uncertainty, problem.u_limits)
         self._running, self._has_read = np.zeros(1, bool), np.zeros(1, bool)
         self._known, self._was_known = np.zeros(1, bool), np.zeros(1, bool)
 
@@ -114,7 +96,8 @@ class EstimatorKernel:
         """Forget everything."""
         self.filter.mean[:] = self.uncertainty.guess
         self.agreement.clear()
-        self._running[0], self._was_known[0], self._raised[0] = False, False, 1.0
+        self.process.reset()
+        self._running[0], self._was_known[0] = False, False
 
     def interrupt(self) -> None:
         """Have the next step find the states anew, as after a pause. The rest are its guesses."""
@@ -138,7 +121,7 @@ class EstimatorKernel:
             self._predict(u_prev, steps)
         else:
             self.model.fill(u_prev)
-            self.filter.u[:], self._moves[:] = u_prev, 0.0
+            self.filter.u[:] = u_prev
         self.filter.given[: self.problem.ns] = self.signals
         if not (self._running[0] and self._is_sound()):
             self._restart()
@@ -162,28 +145,14 @@ class EstimatorKernel:
         share = steps / parts
         for _ in range(parts):
             model.send(u_prev)
-            self._set_process_noise()
+            self.process.advance(model.sent[model.whole], model.sent[model.whole + 1])
             self.filter.begin_step()
             if model.fraction:
                 self.filter.hold(model.sent[model.whole + 1], share * model.fraction)
             self.filter.hold(model.sent[model.whole], share * (1 - model.fraction))
-            self.filter.end_step(self.process, share)
+            self.filter.end_step(self.process.covariance, share)
         for sensor in range(self.filter.m):
             self._unread[sensor] += steps
-
-    def _set_process_noise(self) -> None:
-        """Trust the model less if it has proved poor, and just after a command has changed."""
-        sent, moves, usual = self.model.sent, self._moves, self.uncertainty
-        self._raised[0] = max(RELAXATION * self._raised[0], 1.0)
-        for j in range(len(moves)):
-            move = abs(sent[self.model.whole, j] - sent[self.model.whole + 1, j])
-            moves[j] = max(move - self._jitter[j] / self._raised[0], RECENT * moves[j])
-        for i in range(self.filter.nx):
-            mistimed = 0.0
-            for j in range(len(moves)):
-                mistimed += (usual.mistiming[i, j] * moves[j]) ** 2
-            mistimed = min(mistimed, (MOST_MISTIMED * usual.width[i]) ** 2)
-            self.process[i, i] = self._raised[0] * usual.process[i, i] + mistimed
 
     def _is_sound(self) -> bool:
         for i in range(self.filter.n):
@@ -240,7 +209,7 @@ class EstimatorKernel:
                 open_enough = min(2 * self.uncertainty.enough[i], self.uncertainty.width[i] / 2)
                 widest[i] = max(kalman.covariance[i, i], open_enough**2)
         if gravest >= PUSH and self._known[0]:
-            self._raised[0] = min(RAISED * self._raised[0], MOST_RAISED)
+            self.process.surprised()
         if faded:
             kalman.scale(factors)
         kalman.correct(used, noise, corrections)

@@ -125,4 +125,4 @@ class Estimator:
     @property
     def process_covariance(self) -> Array:
         """The covariance that the model's error was taken to add in the last step, likewise."""
-        return self._program.view(self._kernel.process).copy()
+        return self._program.view(self._kernel.process.covariance).copy()

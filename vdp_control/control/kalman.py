@@ -85,22 +85,12 @@ class KalmanFilter:
     def end_step(self, process: Array, share: float) -> None:
         """Set the covariance P to F P Fᵀ + share · `process`, where F is the step's Jacobian."""
         n, columns, P = self.n, self.columns, self.covariance
-        Ft, FP, row = np.zeros((n, columns)), np.empty((n, columns)), np.empty(columns)
+        F, Ft, FP = np.empty((n, n)), np.zeros((n, columns)), np.empty((n, columns))
         for k in range(n):
             for i in range(n):
-                Ft[k, i] = self._transition[k // LANES, i, k % LANES]
-        for i in range(n):
-            row[:] = 0.0
-            for k in range(n):
-                for j in range(columns):
-                    row[j] += Ft[k, i] * P[k, j]
-            FP[i] = row
-        for i in range(n):
-            row[:] = 0.0
-            for k in range(n):
-                for j in range(columns):
-                    row[j] += FP[i, k] * Ft[k, j]
-            P[i] = row
+                F[i, k] = Ft[k, i] = self._transition[k // LANES, i, k % LANES]
+        _multiply(F, P, FP)
+        _multiply(FP, Ft, P)
         for i in range(n):  # rounding would let an asymmetry grow with the plant's unstable modes
             for j in range(i + 1):
                 P[i, j] = P[j, i] = P[i, j] + share * process[i, j]
@@ -213,6 +203,17 @@ class KalmanFilter:
                 gain = weight * Ph[i]
                 for j in range(columns):
                     P[i, j] -= gain * Ph[j]
+
+
+def _multiply(a: Array, b: Array, product: Array) -> None:
+    """Write a @ b, leaving out any columns of a for which b has no row."""
+    row = np.empty(b.shape[1])
+    for i in range(len(a)):
+        row[:] = 0.0
+        for k in range(len(b)):
+            for j in range(len(row)):
+                row[j] += a[i, k] * b[k, j]
+        product[i] = row
 
 
 def _substep(at: ca.Function, state: ca.SX, u: ca.SX, given: ca.SX, h: ca.SX) -> tuple[ca.SX, ...]:

@@ -9,11 +9,12 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from vdp_control.arrays import Array
+from vdp_control.control.answer import Answer
 from vdp_control.control.compensation import Compensator
 from vdp_control.control.controller import Controller, KernelController, Outcome, Status
 from vdp_control.control.estimation import CONVERGING, TRACKING
@@ -35,30 +36,6 @@ from vdp_control.reading.assignments import assigned_vector
 
 FAILED = "the solve failed, as the model's prediction is not finite"
 TOO_SLOW = "the controller takes longer than a step"
-
-
-class Answer(NamedTuple):
-    """A command to send, and the sample that goes with it."""
-
-    stamp: int
-    """Of the state that it answers. For a safe command, of the last state."""
-    command: Array
-    """What to send to the plant, (nu,)."""
-    z: Array
-    """What the controller really saw, (nz,): after prediction and the disturbance's shift."""
-    u: Array
-    """What the controller answered, (nu,): `command` before the disturbance is subtracted."""
-    status: Status
-    compute_time: float
-    """Seconds."""
-    ref: Sequence[float]
-    """The references in force, (nr,). Those in `z` differ if they are approached in stages."""
-    signals: Sequence[float]
-    """The signals in force, (ns,). An estimated one is at its `start` here."""
-    estimate: Array | None = None
-    """If anything is estimated: the state, then the estimated signals."""
-    readings: Array | None = None
-    """What that estimate took in, with NaN for a missing reading."""
 
 
 class Loop:

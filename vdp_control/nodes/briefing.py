@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from vdp_control.control.answer import Answer
 from vdp_control.control.guidance import Guide
-from vdp_control.control.loop import Answer, Loop
+from vdp_control.control.loop import Loop
 from vdp_control.control.waypoints import Waypoints
 from vdp_control.messages.routes import RouteReader
 from vdp_control.messages.wiring import Port, Wiring

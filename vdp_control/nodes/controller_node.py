@@ -12,8 +12,9 @@ from rclpy.parameter import Parameter
 from sensor_msgs.msg import JointState
 from std_srvs.srv import SetBool
 
+from vdp_control.control.answer import Answer
 from vdp_control.control.controller import Controller
-from vdp_control.control.loop import Answer, Loop
+from vdp_control.control.loop import Loop
 from vdp_control.control.plans import Predictor
 from vdp_control.errors import InputError, RunError, VdpError
 from vdp_control.messages.estimate_message import estimate_port
@@ -116,7 +117,8 @@ class ControllerNode(BaseNode[ControllerParameters]):
         if self.simulated and self._ready:
             self._progress.report(self._answered)
             if self._answered == self._progress.end:
-                loop.disable()  # the plant's silence from here on is no fault
+                loop.actuate = None  # the plant takes no more, and its silence is no fault
+                loop.disable()
         self._health.update(real)
         loop.get_ready()
         if self._poller.is_imminent(real) and (raw := self._states[-1].raw):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from rclpy.node import Node
 
-from vdp_control.control.loop import Answer
+from vdp_control.control.answer import Answer
 from vdp_control.control.plans import Predictor
 from vdp_control.messages.leads import JOINT_TRAJECTORY, PATH
 from vdp_control.messages.plan_messages import PathEncoder, TrajectoryEncoder, pose_leads

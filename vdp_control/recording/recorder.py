@@ -4,7 +4,7 @@ import os
 from typing import Self
 
 from vdp_control.arrays import Array
-from vdp_control.control.loop import Answer
+from vdp_control.control.answer import Answer
 from vdp_control.messages.cdr import JOINT_STATE, STRING, serialise
 from vdp_control.messages.estimate_message import estimate_port
 from vdp_control.messages.ports import PortWriter

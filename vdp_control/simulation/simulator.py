@@ -8,8 +8,9 @@ import numpy as np
 from tqdm import tqdm
 
 from vdp_control.arrays import Array
+from vdp_control.control.answer import Answer
 from vdp_control.control.controller import Controller, Status
-from vdp_control.control.loop import Answer, Loop
+from vdp_control.control.loop import Loop
 from vdp_control.control.mpc import Plan
 from vdp_control.errors import InputError, RunError
 from vdp_control.problem.instrumenting import without_sensors
