@@ -58,8 +58,10 @@ def test_a_hill_of_cost_straight_ahead_is_gone_round():
 
 def test_a_plan_may_end_where_a_bearing_has_no_derivative():
     problem = hard_case("bearing_at_goal")
-    run = vc.simulate(problem, vc.MPC(problem), duration=5)
-    assert run.x[-1, :2] == pytest.approx([0, 0], abs=1e-3)
+    mpc = vc.MPC(problem)
+    for nudge in 1e-9 * np.arange(8):  # rounding alone changes the solver's path here
+        run = vc.simulate(problem, mpc, duration=5, start={"x": -1 + nudge})
+        assert run.x[-1, :2] == pytest.approx([0, 0], abs=1e-3)
 
 
 def test_a_label_is_no_stationary_point_either():

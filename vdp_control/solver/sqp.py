@@ -8,6 +8,7 @@ from vdp_control.arrays import Array, constant
 from vdp_control.problem.limits import LIMIT_TOLERANCE, clip_command
 from vdp_control.problem.problem import Problem
 from vdp_control.solver.codes import FAILED, INFEASIBLE, OUT_OF_ITERATIONS, SOLVED
+from vdp_control.solver.incumbent import Incumbent
 from vdp_control.solver.iteration import Iteration
 from vdp_control.solver.qp import PENALTY, QP
 from vdp_control.solver.restarts import Restarts
@@ -33,7 +34,7 @@ class SQP:
         self.qp = QP(self.stage, problem.horizon)
         self.trajectory = Trajectory(self.qp)
         self.iteration = Iteration(self.qp, self.trajectory, tolerance)
-        self.restarts = Restarts(self.iteration)
+        self.restarts, self.incumbent = Restarts(self.iteration), Incumbent(self.iteration)
         self.z, self.u = np.zeros(problem.nz), np.zeros(problem.nu)
         self._x, self._u_prev = self.layout.x.of(self.z), self.layout.u_prev.of(self.z)
         self.max_iterations, self.tolerance = np.array([max_iterations]), self.iteration.tolerance
@@ -66,6 +67,7 @@ class SQP:
     def reset(self) -> None:
         self._warm[0] = False
         self.restarts.reset()
+        self.incumbent.reset()
 
     def step(self) -> int:
         """Solve for `z`, and leave in `u` a command that is finite and within its limits."""
@@ -90,6 +92,10 @@ class SQP:
             code = self.restarts.improve(iteration.run(), self.max_iterations[0], self._warm[0])
         exhausted = code == OUT_OF_ITERATIONS and self.iterations[0] >= PATIENCE
         self._warm[0] = code != FAILED and not exhausted
+        if exhausted:
+            self.incumbent.challenge()
+        if code != FAILED:
+            self.incumbent.remember()
 
         for i in range(len(self.u)):
             u = qp.w[1, nx + i] + (qp.dw[1, nx + i] if code == SOLVED else 0.0)
