@@ -228,3 +228,12 @@ def test_a_dump_reloads(given, name, pairs):
     parameters, node = given(name, *pairs)
     again, reloaded = given(name, file=dump(node))
     assert (again.model_dump(), dump(reloaded)) == (parameters.model_dump(), dump(node))
+
+
+def test_typed_problem_parameters_overrule_a_dump(given):
+    """A dump of `mpc_node` holds each of the problem's parameters under its own name."""
+    dump = "/sim/mpc_node: {ros__parameters: {mu: 1.5, problem_parameters: ''}}"
+    assert given("mpc_node", file=dump)[0].load().parameters == {"mu": 1.5}
+    assert given("mpc_node", "problem_parameters:=mu=2", file=dump)[0].load().parameters == {
+        "mu": 2
+    }
