@@ -9,7 +9,7 @@ from vdp_control.problem.problem import Problem
 
 def estimate_port(problem: Problem) -> Port:
     """Return the port whose slots are the positions in an answer's `estimate`."""
-    names = problem.state_names + problem.sensing.estimated_names
+    names = problem.sensing.unknowns
     wire = Wire(topic="estimate", type=JOINT_STATE)
     leads = (Lead(name, i, wire, field=Field("position", name)) for i, name in enumerate(names))
     return Port(wire.topic, JOINT_STATE, tuple(leads), standard=True)

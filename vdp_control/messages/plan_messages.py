@@ -38,7 +38,7 @@ def pose_leads(problem: Problem, wiring: Wiring, plant: Problem) -> dict[str, tu
     The parts are POSITIONS, ANGLES and a quaternion's AXES. Without a position there are none.
     `plant` is the problem that the wiring was read for.
     """
-    measured = {name: sensor.formula.text for name, sensor in plant.sensors.items()}
+    measured = plant.sensing.formulas
     parts: dict[str, tuple[int, Lead]] = {}
     for port in (*wiring.readings, *wiring.references):
         for lead in port.leads:

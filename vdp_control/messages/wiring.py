@@ -205,7 +205,7 @@ def _boxes(named: Problem | WiringFile, section: str) -> dict[str, tuple[float, 
     key = "limits" if section == "inputs" else "range"
     entries = getattr(named, section)
     if section == "sensors" and isinstance(named, Problem):  # that of the state which it measures
-        entries = {name: named.states.get(s.formula.text.strip()) for name, s in entries.items()}
+        entries = {name: named.states.get(text) for name, text in named.sensing.formulas.items()}
     return {name: getattr(entry, key, None) for name, entry in entries.items()}
 
 

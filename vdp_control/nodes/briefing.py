@@ -40,7 +40,7 @@ class Briefing:
         self._node, self._loop, self._clock, self._told = node, loop, clock, told
         self._timed = [p for p in wiring.readings + wiring.references + wiring.signals if p.timeout]
         problem = loop.problem
-        read = {name: sensor.formula.text for name, sensor in problem.sensors.items()}
+        read = problem.sensing.formulas
         leads = [(each, lead) for each in states for lead in each.port.leads]
         fields = {read.get(s.name, s.name): (each, s.field.path) for each, s in leads}
         self._positions = [(each, s.field.path) for each, s in leads if s.position_axis is not None]

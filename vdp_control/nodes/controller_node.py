@@ -60,7 +60,8 @@ class ControllerNode(BaseNode[ControllerParameters]):
         )
         predictor = Predictor(controller)
         self._answered, self._ready = 0, not wiring.references  # a simulated plant waits for these
-        self._poller = Poller(0.0 if self.lockstep else parameters.poll)
+        poll = 0.0 if self.lockstep else parameters.poll
+        self._poller = Poller(poll)
         self._on_sim_time = ros.get_parameter("use_sim_time").value and not self.lockstep
         self._clock = SimulatedClock(self, problem.step) if self._on_sim_time else SteadyClock(self)
         self._clock_fault_due = 0.0
@@ -85,7 +86,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
         # The first port paces the loop, so it is handled last.
         self._states = [StateSubscriber(self, port, stamp) for port in reversed(wiring.readings)]
         self._starting = self._states.copy()
-        self._rehearse = Rehearsal(problem, wiring.readings[0], wiring.inputs)
+        self._rehearse = Rehearsal(problem, wiring.readings[0], wiring.inputs) if poll else None
         self._briefing = briefing = Briefing(
             self, loop, wiring, self._clock, self._states, self._on_told
         )
@@ -121,7 +122,7 @@ class ControllerNode(BaseNode[ControllerParameters]):
                 loop.disable()
         self._health.update(real)
         loop.get_ready()
-        if self._poller.is_imminent(real) and (raw := self._states[-1].raw):
+        if self._rehearse and self._poller.is_imminent(real) and (raw := self._states[-1].raw):
             self._rehearse(raw)
         checks_at = clock.real_time(loop.next_check)
         return min(checks_at, self._actuators.repeat(real), self._poller.wake_at(real))

@@ -26,7 +26,7 @@ class AugmentedPlant:
 
     def __init__(self, problem: Problem, *, disturbed: bool = False) -> None:
         self.problem, estimated = problem, problem.sensing.estimated
-        self.names = problem.state_names + problem.sensing.estimated_names
+        self.names = problem.sensing.unknowns
         self.size = len(self.names) + problem.nu * disturbed
         self.signals = slice(problem.nx, len(self.names))
         self.offsets = slice(len(self.names), self.size)

@@ -17,6 +17,8 @@ class Sensing:
         angle: whether each is an angle.
         estimated, supplied: the positions of the signals that the estimator finds, and of the rest.
         estimated_names, supplied_names: their names.
+        unknowns: the names of the entries of an estimate: the states, then the estimated signals.
+        formulas: each sensor's, as text. That of a sensor which reads a state is the state's name.
         needs_estimator: whether anything in a controller's input has to be estimated.
     """
 
@@ -30,4 +32,6 @@ class Sensing:
         self.supplied = constant(np.flatnonzero(~unknown), np.int64)
         self.estimated_names = tuple(compress(problem.signals, unknown))
         self.supplied_names = tuple(compress(problem.signals, ~unknown))
+        self.unknowns = (*problem.states, *self.estimated_names)
+        self.formulas = {name: s.formula.text for name, s in problem.sensors.items()}
         self.needs_estimator = bool(problem.sensors or self.estimated_names)

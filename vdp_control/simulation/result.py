@@ -119,7 +119,7 @@ class Run:
     def _estimate_errors(self) -> dict[str, float | None]:
         """Return the RMS error of each estimate, over the steps at which it was in use."""
         problem, found = self.problem, self.problem.sensing.estimated
-        names = problem.state_names + problem.sensing.estimated_names
+        names = problem.sensing.unknowns
         signals = (self.told_signals - self.signals).reshape(len(self.x), -1)[:, found]
         errors = np.hstack([over_rows(self._maths.difference, self.estimate, self.x), signals])
         used = errors[np.isin(self.source, ["mpc", "network"])]
